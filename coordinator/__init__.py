@@ -1,0 +1,1 @@
+"""The data-centre service: rounds, fleet, store, API and dashboard."""

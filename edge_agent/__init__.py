@@ -1,0 +1,1 @@
+"""The gateway service: detection, incidents, samples and idle-time training."""

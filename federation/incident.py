@@ -1,0 +1,41 @@
+"""What a gateway reports about an attack: addresses, counts and evidence, never packets."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Category = Literal["dos", "probe", "r2l", "u2r", "anomaly", "metering"]
+Severity = Literal["critical", "high", "medium", "low"]
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    """One attack as known so far. A higher `revision` of the same `id` replaces a lower one."""
+
+    id: str
+    revision: int
+    category: Category
+    kind: str  # a stable name, such as "syn-scan"
+    summary: str  # plain words, such as "SYN scan of 1,000 ports on 10.0.0.5"
+    severity: Severity
+    confidence: float
+    technique: str  # MITRE ATT&CK id
+    model_version: int
+    first_seen: float  # epoch seconds, by the capture's clock
+    last_seen: float
+    closed: bool
+    # The main source and target, with the ports of one connection between them. ICMP: type and code.
+    src_ip: str
+    src_port: int
+    dest_ip: str
+    dest_port: int
+    protocol: int  # IP protocol number
+    sources: int
+    targets: int
+    ports: int
+    connections: int
+    src_packets: int
+    dest_packets: int
+    src_bytes: int
+    dest_bytes: int
+    evidence: dict[str, float]  # the features that drove the verdict, with their typical values
+    timeline: list[tuple[float, int]]  # (start of a time slice, connections in it), at most 60 slices

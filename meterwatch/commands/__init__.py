@@ -1,0 +1,1 @@
+"""One module per command. Each imports its heavy parts when run, so that --help is quick."""

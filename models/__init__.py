@@ -1,0 +1,1 @@
+"""Schemas, networks, training, bundles and inference."""
