@@ -1,0 +1,103 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import JSON, Connection, Double, MetaData, create_engine, event, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import DeclarativeBase, Session
+
+from feature_extractor.errors import InputError
+
+_MIGRATION_LOCK = 0x6D77_0001
+_BUSY_SECONDS = 60
+
+
+class Base(DeclarativeBase):
+    """Every table. Times are epoch seconds."""
+
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {float: Double, dict[str, Any]: JSON(none_as_null=True)}
+
+
+class Database:
+    """Read through `engine` or `read()`, and write through `writer` or `write()`."""
+
+    def __init__(self, url: str) -> None:
+        """Connects, and brings the tables up to date."""
+        try:
+            address = make_url(url)
+        except (ArgumentError, ValueError):
+            raise InputError("database_url must look like postgresql://user:password@host/name") from None
+        if address.get_backend_name() not in ("sqlite", "postgresql"):
+            raise InputError("database_url must start with sqlite:// or postgresql://")
+        self.is_sqlite = address.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            self.engine = create_engine(address, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=60)
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            self.engine = create_engine(address, pool_pre_ping=True, pool_size=10, max_overflow=20)
+        self.writer = self.engine.execution_options(writes=True)
+        try:
+            self._migrate()
+        except DBAPIError as error:
+            raise InputError(f"cannot open the database: {str(error.orig).splitlines()[0]}") from None
+        except CommandError:
+            raise InputError("the database was written by a newer release of Meterwatch") from None
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """A transaction that never waits for a writer, and commits nothing."""
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """A transaction that commits unless the block raises. Keep it short: SQLite has one writer."""
+        with Session(self.writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+        with self.writer.begin() as connection:
+            if not self.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def upsert(connection: Connection, table: Any) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None
+    # FULL, because a receipt tells a gateway to forget what we stored.
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A transaction that reads and then writes fails at once, whatever the time-out, unless it starts locked.
+    connection.exec_driver_sql(
+        "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
+    )

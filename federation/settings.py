@@ -1,0 +1,115 @@
+"""Reads a service's TOML file, with environment overrides, and says in one line what is wrong with it."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from feature_extractor.errors import InputError
+
+
+def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
+    return (Path((info.context or {}).get("folder", "")) / path.expanduser()).absolute()
+
+
+ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def default_config_path(service: str) -> Path:
+    folder = Path("/etc") if os.geteuid() == 0 else Path.home() / ".config"
+    return folder / "meterwatch" / f"{service}.toml"
+
+
+def default_state_dir(service: str) -> Path:
+    folder = Path("/var/lib") if os.geteuid() == 0 else Path.home() / ".local/state"
+    return folder / "meterwatch" / service
+
+
+class Section(BaseModel):
+    """A table of a config file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ServiceConfig(Section):
+    """A whole config file. METERWATCH_<SERVICE>_<TABLE>__<KEY> overrides any key."""
+
+    service: ClassVar[str]
+
+    @classmethod
+    def load(cls, path: Path | None = None, **overrides: Any) -> Self:
+        """Reads `path`, or the default file if there is one. Overrides that are None are ignored."""
+        file = path or default_config_path(cls.service)
+        values = _read_toml(file) if path or file.exists() else {}
+        values = _merged(values, cls._environment())
+        values |= {key: value for key, value in overrides.items() if value is not None}
+        try:
+            return cls.model_validate(values, context={"folder": file.parent})
+        except ValidationError as error:
+            where = f"{file}: " if file.exists() else ""
+            raise InputError(where + _explain(cls, error)) from None
+
+    @classmethod
+    def _environment(cls) -> dict[str, Any]:
+        class Environment(BaseSettings, cls):  # type: ignore[valid-type,misc]
+            model_config = SettingsConfigDict(
+                env_prefix=f"METERWATCH_{cls.service}_", env_nested_delimiter="__"
+            )
+
+        try:
+            return EnvSettingsSource(Environment)()
+        except SettingsError as error:
+            raise InputError(f"environment: {error} (write a list as JSON)") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+
+
+def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value)
+        if isinstance(base.get(key), dict) and isinstance(value, dict)
+        else value
+        for key, value in top.items()
+    }
+
+
+def _explain(model: type[BaseModel], error: ValidationError) -> str:
+    fault = error.errors()[0]
+    key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    if fault["type"] == "extra_forbidden":
+        known = _keys(model)
+        name = key.rpartition(".")[2].lower()
+        misplaced = [candidate for candidate in known if candidate.rpartition(".")[2] == name]
+        guesses = get_close_matches(key.lower(), known, 1, 0.85) or misplaced or get_close_matches(key, known)
+        return f"unknown key {key!r}" + (f": did you mean {guesses[0]!r}?" if guesses else "")
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {message[0].lower()}{message[1:]}" if key else message
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
+    keys = []
+    for name, field in model.model_fields.items():
+        keys.append(name)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                keys += [f"{name}.{key}" for key in _keys(kind)]
+    return keys
