@@ -1,0 +1,1 @@
+"""The maths of a round, apart from messaging. Only `local` needs torch."""

@@ -1,0 +1,24 @@
+"""What a coordinator tells its agents about a round."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from models.settings import Settings, TrainingSettings
+
+Aggregation = Literal["robust", "fedavg", "encrypted"]
+
+
+class Privacy(Settings):
+    """Each agent clips its update to an L2 norm of `clip`, then adds Gaussian noise of `noise` times that."""
+
+    clip: float = Field(1.0, gt=0)
+    noise: float = Field(gt=0)
+    delta: float = Field(1e-5, gt=0, lt=1)
+
+
+class RoundSettings(Settings):
+    training: TrainingSettings = TrainingSettings(epochs=5, learning_rate=0.003)
+    aggregation: Aggregation = "robust"
+    quantize: bool = True  # int8 with error feedback; otherwise float32
+    privacy: Privacy | None = None

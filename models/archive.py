@@ -1,0 +1,64 @@
+"""The container of every stored or sent array: safetensors, with a versioned JSON description. No pickle."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from feature_extractor.errors import InputError
+
+FORMAT = 1
+
+
+def pack(kind: str, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+    text = json.dumps({"kind": kind, "format": FORMAT, **description}, separators=(",", ":"))
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return safetensors.numpy.save({"description": np.frombuffer(text.encode(), np.uint8), **contiguous})
+
+
+@contextmanager
+def unpacked(kind: str, data: bytes) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+    """Yields description and arrays. A field that the block finds absent or ill-typed is an InputError."""
+    try:
+        arrays = safetensors.numpy.load(data)
+        description = json.loads(arrays.pop("description").tobytes())
+        if description["kind"] != kind:
+            raise InputError(f"not a Meterwatch {kind}")
+        if description["format"] != FORMAT:
+            raise InputError(f"this {kind} has a format that only a newer Meterwatch reads")
+        yield description, arrays
+    except (SafetensorError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"not a Meterwatch {kind}, or a damaged one") from error
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Puts the file's name before any complaint about its contents."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_atomically(path: Path | str, data: bytes, mode: int = 0o666) -> None:
+    """After a power cut the file holds the old contents or the new, never a mixture."""
+    path = Path(path)
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        os.fsync(folder)
+    finally:
+        partial.unlink(missing_ok=True)
+        os.close(folder)

@@ -1,0 +1,165 @@
+"""Trains a network with Adam: from nothing, or onwards from a bundle."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feature_extractor.errors import InputError
+from models.architecture import COMPACT, Architecture
+from models.bundle import Bundle
+from models.encoders import measured_ranges
+from models.networks import Network, restore_network, untrained_bundle, weights_of
+from models.samples import Samples
+from models.settings import TrainingSettings
+
+WARM_UP = 0.1  # share of the steps
+ROWS_PER_BLOCK = 2048  # for passes over all rows: bounds their memory, and the wait for `stop`
+
+Stop = Callable[[], bool]
+
+
+class Interrupted(Exception):
+    """`stop` asked training to give way."""
+
+
+def initial_bundle(samples: Samples, architecture: Architecture = COMPACT, seed: int = 0) -> Bundle:
+    """Random weights for the samples' schema. Only the `minmax` encoding looks at the rows."""
+    _require_rows(samples)
+    if architecture.encoding == "minmax":
+        architecture = replace(architecture, ranges=measured_ranges(samples.features))
+    return untrained_bundle(samples.schema, architecture, seed)
+
+
+def train(
+    samples: Samples,
+    architecture: Architecture = COMPACT,
+    settings: TrainingSettings | None = None,
+    *,
+    seed: int = 0,
+) -> Bundle:
+    """A new model, as version 0."""
+    return fit(
+        initial_bundle(samples, architecture, seed), samples, settings or TrainingSettings(), seed=seed
+    )
+
+
+def fit(
+    bundle: Bundle,
+    samples: Samples,
+    settings: TrainingSettings,
+    *,
+    seed: int = 0,
+    stop: Stop = lambda: False,
+    on_epoch: Callable[[Bundle], None] | None = None,
+) -> Bundle:
+    """The bundle after more training, under the same version. `stop` is asked before every step."""
+    _require_rows(samples)
+    torch.set_num_threads(1)  # these networks are too small to gain from more, and results stay repeatable
+    torch.manual_seed(seed)
+    trainer = _Trainer(bundle, samples.select(bundle.schema), settings, stop)
+    good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
+    for _ in range(settings.epochs):
+        trainer.run_epoch()
+        if on_epoch:
+            on_epoch(trainer.bundle())
+        if good_enough is not None and trainer.gradient_norm() <= good_enough:
+            break
+    return trainer.bundle()
+
+
+def _require_rows(samples: Samples) -> None:
+    if not samples.weights.any():
+        raise InputError("there are no labelled rows to train on")
+
+
+class _Trainer:
+    def __init__(self, bundle: Bundle, samples: Samples, settings: TrainingSettings, stop: Stop) -> None:
+        self._start, self._settings, self._stop = bundle, settings, stop
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        encoder, network = restore_network(bundle)
+        self._network = network.to(device)
+        self._inputs = torch.empty(len(samples), len(encoder.sources), device=device)
+        for start in range(0, len(samples), ROWS_PER_BLOCK):
+            self._give_way()
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            self._inputs[rows] = torch.from_numpy(encoder.encode(samples.features[rows]))
+        self._labels = torch.tensor(samples.labels, device=device)
+        self._row_weights = torch.tensor(samples.weights / samples.weights.mean(), device=device)
+        self._weights, self._gradient = _flatten(self._network)
+        self._anchor = self._weights.clone()
+        self._adam = _Adam(self._weights, self._gradient, settings.weight_decay)
+        self._steps = settings.epochs * math.ceil(len(samples) / settings.batch_size)
+
+    def bundle(self) -> Bundle:
+        if not self._weights.isfinite().all():
+            raise InputError("training diverged: lower the learning rate")
+        return self._start.with_weights(weights_of(self._network), self._start.version)
+
+    def run_epoch(self) -> None:
+        self._network.train()
+        order = torch.randperm(len(self._labels)).to(self._labels.device)
+        # Equal batches: a last one of a few rows would take a full step on noise.
+        for batch in order.tensor_split(math.ceil(len(order) / self._settings.batch_size)):
+            self._differentiate([batch], len(batch))
+            self._adam.step(self._learning_rate())
+
+    def gradient_norm(self) -> float:
+        """Of the whole local objective, proximal term included: the measure in FedProx's inexactness test."""
+        self._network.eval()
+        rows = torch.arange(len(self._labels), device=self._labels.device)
+        self._differentiate(list(rows.split(self._settings.batch_size)), len(rows))
+        return float(self._gradient.norm())
+
+    def _differentiate(self, batches: list[Tensor], rows: int) -> None:
+        self._gradient.zero_()
+        for batch in batches:
+            self._give_way()
+            logits = self._network(self._inputs.index_select(0, batch))
+            losses = functional.cross_entropy(logits, self._labels.index_select(0, batch), reduction="none")
+            losses.dot(self._row_weights.index_select(0, batch).div_(rows)).backward()
+        if self._settings.proximal:
+            self._gradient.add_(self._weights - self._anchor, alpha=self._settings.proximal)
+
+    def _learning_rate(self) -> float:
+        if not self._settings.anneal:
+            return self._settings.learning_rate
+        done = (self._adam.steps + 0.5) / self._steps
+        return self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    def _give_way(self) -> None:
+        if self._stop():
+            raise Interrupted
+
+
+def _flatten(network: Network) -> tuple[Tensor, Tensor]:
+    """Makes the parameters views of one vector and their gradients of another, so a step is one call."""
+    parameters = list(network.parameters())
+    weights = torch.cat([parameter.detach().ravel() for parameter in parameters])
+    gradient = torch.zeros_like(weights)
+    sizes = [parameter.numel() for parameter in parameters]
+    for parameter, values, slope in zip(parameters, weights.split(sizes), gradient.split(sizes), strict=True):
+        parameter.data, parameter.grad = values.view_as(parameter), slope.view_as(parameter)
+    return weights, gradient
+
+
+class _Adam:
+    """torch's fused AdamW kernel. `torch.optim` would load the compiler stack: seconds, in every round."""
+
+    def __init__(self, weights: Tensor, gradient: Tensor, weight_decay: float) -> None:
+        self.steps = 0
+        self._count = weights.new_zeros(())
+        moments = [torch.zeros_like(weights)], [torch.zeros_like(weights)]
+        self._tensors = ([weights], [gradient], *moments, [], [self._count])
+        self._weight_decay = weight_decay
+
+    def step(self, learning_rate: float) -> None:
+        self.steps += 1
+        self._count.fill_(self.steps)
+        torch._fused_adamw_(
+            *self._tensors, lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8,
+            weight_decay=self._weight_decay, amsgrad=False, maximize=False,
+        )  # fmt: skip
