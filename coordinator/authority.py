@@ -16,8 +16,7 @@ from pydantic import BaseModel
 
 from feature_extractor.errors import InputError
 from federation.enrolment import fingerprint
-from federation.files import replace_file
-from federation.keys import certificate_pem, private_pem
+from federation.keys import certificate_pem, private_pem, write_private
 
 _AUTHORITY_DAYS = 20 * 365
 _BACKDATING = timedelta(days=1)  # for clocks that run behind ours
@@ -76,7 +75,7 @@ class Authority:
             bridges=[certificate_pem(bridge) for bridge in self.bridges],
             signing_key=private_pem(self.signing_key),
         )
-        replace_file(self.path(state_dir), stored.model_dump_json(indent=1).encode())
+        write_private(self.path(state_dir), stored.model_dump_json(indent=1))
 
     @property
     def pin(self) -> str:
@@ -98,7 +97,7 @@ class Authority:
         leaf = self._leaf("Meterwatch server", key, days, ExtendedKeyUsageOID.SERVER_AUTH)
         return leaf.add_extension(names, critical=False).sign(self.key, hashes.SHA256())
 
-    def revocation_list(self, serials: Iterable[int]) -> bytes:
+    def revocation_list(self, serials: Iterable[int]) -> str:
         """Lasts as long as the CA, because a broker whose list has run out refuses everyone."""
         start = self.certificate.not_valid_before_utc
         revoked = [
@@ -108,7 +107,7 @@ class Authority:
         builder = x509.CertificateRevocationListBuilder(
             self.certificate.subject, start, self.certificate.not_valid_after_utc, [], revoked
         )
-        return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+        return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
     def _leaf(
         self, name: str, key: PublicKey, days: float, use: x509.ObjectIdentifier

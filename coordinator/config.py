@@ -1,10 +1,13 @@
 """The coordinator's config file. docs/configuration.md describes each key."""
 
-from typing import Literal, Self
+import re
+from ipaddress import ip_address
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from coordinator.console_settings import ConsoleSettings
+from federation.learning.settings import RoundSettings
 from federation.settings import (
     ConfigPath,
     Port,
@@ -16,13 +19,27 @@ from federation.settings import (
 )
 
 
+def _host(text: str) -> str:
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*", text, re.ASCII):
+            raise ValueError(
+                f"{text!r} is no host name or IP address: leave out any scheme or port"
+            ) from None
+        return text.lower()
+
+
+Host = Annotated[str, AfterValidator(_host)]
+
+
 class EnrolmentConfig(Section):
     port: Port = 8443
     certificate_days: PositiveFloat = 90
 
 
 class BrokerConfig(Section):
-    host: str | None = None  # default: the first of `hosts` for gateways, loopback for the coordinator
+    host: Host | None = None  # default: the first of `hosts` for gateways, loopback for the coordinator
     port: Port = 8883
     tls: bool = True
     shared_subscription: bool = False
@@ -33,13 +50,17 @@ class IngestConfig(Section):
     incidents_per_hour: PositiveInt = 20_000  # for each gateway
 
 
-class RoundsConfig(Section):
-    aggregation: Literal["robust", "encrypted", "fedavg"] = "robust"
+class RoundsConfig(RoundSettings):
     interval_seconds: PositiveFloat = 6 * 3600
     deadline_seconds: PositiveFloat = 3600
     clients: PositiveInt = 100
     quorum: PositiveInt = 3
     limit: PositiveInt | None = None  # open no more rounds once this many have given a release
+
+    @field_validator("training", mode="before")
+    @classmethod
+    def _over_the_defaults_of_a_round(cls, given: object) -> object:
+        return RoundSettings().training.model_dump() | given if isinstance(given, dict) else given
 
 
 class RolloutConfig(Section):
@@ -55,7 +76,7 @@ class CoordinatorConfig(ServiceConfig):
 
     state_dir: ConfigPath = default_state_dir(service)
     database_url: str | None = None  # default: SQLite, in state_dir
-    hosts: list[str] = Field(default=["localhost"], min_length=1)  # the names that gateways reach us by
+    hosts: list[Host] = Field(default=["localhost"], min_length=1)  # the names that gateways reach us by
     heartbeat_seconds: PositiveFloat = 300
     console: ConsoleSettings = ConsoleSettings()
     enrolment: EnrolmentConfig = EnrolmentConfig()
@@ -67,6 +88,16 @@ class CoordinatorConfig(ServiceConfig):
     @property
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.state_dir / 'coordinator.db'}"
+
+    @property
+    def server_names(self) -> list[str]:
+        """What the certificate of the broker and the enrolment listener is good for."""
+        return list(dict.fromkeys([*self.hosts, self.broker.host or "localhost", "localhost", "127.0.0.1"]))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every gateway is on this machine, so that nothing need listen beyond loopback."""
+        return all(map(is_loopback, self.hosts))
 
     @property
     def enrolment_url(self) -> str:

@@ -29,6 +29,7 @@ class Agent(Base):
     can_train: Mapped[bool] = mapped_column(default=False)
     fleet_key: Mapped[str | None]  # the fingerprint of its key for encrypted aggregation
     delivery_sequence: Mapped[int] = mapped_column(BigInteger, default=0)  # of the last delivery queued
+    delivered_through: Mapped[int] = mapped_column(BigInteger, default=0)
     quota_hour: Mapped[int] = mapped_column(default=0)
     quota_used: Mapped[int] = mapped_column(default=0)
     throttled_at: Mapped[float | None]  # when it was last told to hold incidents back
@@ -41,6 +42,7 @@ class Certificate(Base):
 
     serial: Mapped[str] = mapped_column(primary_key=True)
     agent_id: Mapped[str] = mapped_column(ForeignKey("agents.id"), index=True)
+    pem: Mapped[str]
     expires_at: Mapped[float]
     revoked: Mapped[bool] = mapped_column(default=False, index=True)
 
@@ -80,6 +82,9 @@ class Round(Base):
     status: Mapped[RoundStatus] = mapped_column(String, index=True)
     reason: Mapped[str] = mapped_column(default="")  # why it failed
     aggregation: Mapped[str]
+    settings: Mapped[dict[str, Any]] = mapped_column(default=dict)  # a RoundSettings
+    epsilon: Mapped[float | None]  # privacy spent so far by the gateway that has spent most
+    fleet_key: Mapped[str | None]
     base_version: Mapped[int]
     quorum: Mapped[int]
     opened_at: Mapped[float]

@@ -9,17 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from feature_extractor.errors import InputError
 
-COORDINATOR = "coordinator"  # its name at the broker, which no gateway may take
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,62}"
 MAX_REQUEST_BYTES = 4096
 _TOKEN_PREFIX = "mw1"
 
 
 def checked_name(name: str) -> str:
-    if not re.fullmatch(NAME_PATTERN, name) or name == COORDINATOR:
+    if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(
-            f"{name[:80]!r} cannot name a gateway: use up to 63 lower-case letters, digits, '.', '_' or '-', "
-            f"and not {COORDINATOR!r}"
+            f"{name[:80]!r} cannot name a gateway: use up to 63 lower-case letters, digits, '.', '_' or '-'"
         )
     return name
 

@@ -1,8 +1,18 @@
-"""Keys and certificates as the text that TLS libraries and brokers read."""
+"""Keys and certificates as PEM text, and TLS contexts made from it."""
+
+import ssl
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from models.archive import write_atomically
+
+
+def write_private(path: Path, text: str) -> None:
+    write_atomically(path, text.encode(), 0o600)
 
 
 def private_pem(key: PrivateKeyTypes) -> str:
@@ -11,3 +21,18 @@ def private_pem(key: PrivateKeyTypes) -> str:
 
 def certificate_pem(certificate: x509.Certificate) -> str:
     return certificate.public_bytes(Encoding.PEM).decode()
+
+
+def client_tls(authority_pem: str, own_pem: str | None = None) -> ssl.SSLContext:
+    """Trusts the fleet's CA alone."""
+    context = ssl.create_default_context(cadata=authority_pem)
+    if own_pem:
+        present(context, own_pem)
+    return context
+
+
+def present(context: ssl.SSLContext, key_and_chain_pem: str) -> None:
+    with NamedTemporaryFile("w") as file:  # the ssl module reads keys from files only
+        file.write(key_and_chain_pem)
+        file.flush()
+        context.load_cert_chain(file.name)

@@ -1,0 +1,35 @@
+"""The agent's config file. docs/configuration.md describes each key."""
+
+from datetime import time
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from federation.feeds.settings import FeedSettings
+from federation.settings import ConfigPath, Section, ServiceConfig, Share, default_state_dir
+
+
+class CaptureConfig(Section):
+    interfaces: list[str] = Field(default=[])
+    filter: str = ""
+
+
+class TrainingConfig(Section):
+    when: Literal["idle", "always", "never"] = "idle"
+    max_cpu_share: Share = 0.5  # of the whole machine, the trainer aside
+    max_packets_per_second: PositiveFloat = 2000
+    max_celsius: float = 75
+    window: tuple[time, time] | None = None  # local time; it may span midnight
+    settle_seconds: NonNegativeFloat = 10
+    niceness: int = Field(19, ge=0, le=19)
+
+
+class AgentConfig(ServiceConfig):
+    service = "agent"
+
+    state_dir: ConfigPath = default_state_dir(service)
+    fleet_key: ConfigPath | None = None  # for encrypted aggregation
+    outbox_incidents: PositiveInt = 20_000
+    capture: CaptureConfig = CaptureConfig()
+    training: TrainingConfig = TrainingConfig()
+    feeds: FeedSettings = FeedSettings()

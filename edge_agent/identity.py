@@ -1,0 +1,149 @@
+"""The gateway's key and membership of a fleet: enrolling, storing, and renewing them."""
+
+import ssl
+import urllib.request
+from dataclasses import dataclass
+from functools import cached_property
+from http.client import HTTPException
+from pathlib import Path
+from typing import Self
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from pydantic import BaseModel, ValidationError
+
+from feature_extractor.errors import InputError
+from federation.enrolment import Application, Membership, Token, fingerprint
+from federation.keys import client_tls, private_pem, write_private
+
+_MAX_ANSWER_BYTES = 65536
+
+
+class _Stored(BaseModel):
+    format: int = 1
+    url: str
+    key: str
+    membership: Membership
+
+
+@dataclass(frozen=True)
+class Identity:
+    url: str
+    key: Ed25519PrivateKey
+    membership: Membership
+
+    @staticmethod
+    def path(state_dir: Path) -> Path:
+        return state_dir / "identity.json"
+
+    @classmethod
+    def load(cls, state_dir: Path) -> Self | None:
+        try:
+            stored = _Stored.model_validate_json(cls.path(state_dir).read_bytes())
+            return cls(stored.url, _key(stored.key), stored.membership)
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            raise InputError(f"{cls.path(state_dir)} is damaged: enrol this gateway again") from None
+
+    def save(self, state_dir: Path) -> None:
+        stored = _Stored(url=self.url, key=private_pem(self.key), membership=self.membership)
+        write_private(self.path(state_dir), stored.model_dump_json(indent=1))
+
+    @cached_property
+    def certificate(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.membership.certificate.encode())
+
+    @cached_property
+    def coordinator_key(self) -> Ed25519PublicKey:
+        return Ed25519PublicKey.from_public_bytes(self.membership.signing_key)
+
+    def broker_tls(self) -> ssl.SSLContext | None:
+        if not self.membership.broker_tls:
+            return None
+        return client_tls(self.membership.authority, private_pem(self.key) + self.membership.certificate)
+
+    def needs_renewal(self, now: float) -> bool:
+        start, end = self.certificate.not_valid_before_utc, self.certificate.not_valid_after_utc
+        return now > (end - (end - start) / 3).timestamp()
+
+    def renewed(self) -> "Identity":
+        """Our key is the proof, not our certificate, so this works after the certificate has run out."""
+        membership = _apply(self.url, self.membership.authority, self.key, self.membership.name, None)
+        return Identity(self.url, self.key, membership)
+
+
+def enrol(state_dir: Path, url: str, token: Token, name: str) -> Identity:
+    url = _checked_url(url)
+    unverified = ssl.create_default_context()
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    authority = _request(f"{url}/v1/authority", unverified)  # the token's pin verifies it
+    if fingerprint(authority) != token.pin:
+        raise InputError(f"{url} is not the coordinator that made this token, or its CA has changed since")
+    # Kept until we have an answer, so that a second try with the same token is recognised.
+    pending = state_dir / "enrolling.pem"
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not pending.exists():
+        write_private(pending, private_pem(Ed25519PrivateKey.generate()))
+    key = _key(pending.read_text())
+    identity = Identity(url, key, _apply(url, authority.decode(), key, name, token.secret))
+    identity.save(state_dir)
+    pending.unlink()
+    return identity
+
+
+def _key(pem: str) -> Ed25519PrivateKey:
+    key = load_pem_private_key(pem.encode(), None)
+    assert isinstance(key, Ed25519PrivateKey)
+    return key
+
+
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+        if parts.scheme == "https" and parts.hostname and parts.port != 0:
+            return f"https://{parts.netloc}"
+    except ValueError:
+        pass
+    raise InputError(f"{url!r} is not an address like https://coordinator.example:8443")
+
+
+def _apply(url: str, authority: str, key: Ed25519PrivateKey, name: str, secret: str | None) -> Membership:
+    application = Application(
+        name=name,
+        public_key=key.public_key().public_bytes_raw(),
+        secret=secret,
+        proof=key.sign(Application.statement(name, secret)),
+    )
+    answer = _request(f"{url}/v1/membership", client_tls(authority), application.model_dump_json().encode())
+    try:
+        return Membership.model_validate_json(answer)
+    except ValidationError:
+        raise InputError(f"{url} gave an answer that this release cannot read") from None
+
+
+def _request(url: str, tls: ssl.SSLContext, body: bytes | None = None) -> bytes:
+    # HTTPS alone: no proxy from the environment, which MQTT would not use either, and no redirects.
+    opener = urllib.request.OpenerDirector()
+    for handler in (urllib.request.HTTPSHandler(context=tls), urllib.request.HTTPErrorProcessor()):
+        opener.add_handler(handler)
+    opener.add_handler(urllib.request.HTTPDefaultErrorHandler())
+    place = urlsplit(url).netloc
+    try:
+        with opener.open(url, body, timeout=30) as answer:
+            return answer.read(_MAX_ANSWER_BYTES)
+    except HTTPError as error:
+        if error.code == 403 and body:
+            raise InputError(" ".join(error.read(300).decode(errors="replace").split())) from None
+        raise InputError(f"{place} answered {error.code}: is that the enrolment port?") from None
+    except (OSError, HTTPException, UnicodeError) as error:
+        cause = error.reason if isinstance(error, URLError) else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            raise InputError(
+                f"the certificate of {place} is not acceptable ({cause.verify_message.rstrip('.')}): "
+                "check this gateway's clock, and `hosts` in the coordinator's config"
+            ) from None
+        raise InputError(f"cannot reach {place}: {cause}") from None
