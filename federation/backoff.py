@@ -13,9 +13,12 @@ class Backoff:
     def reset(self) -> None:
         self._wait, self._next = self._first, float("-inf")
 
+    def is_due(self, now: float) -> bool:
+        return now >= self._next
+
     def attempt(self, now: float) -> bool:
         """Whether a try is due. If so, it is counted as made."""
-        if now < self._next:
+        if not self.is_due(now):
             return False
         self.postpone(now, self._wait * random.uniform(1, 1.25))
         self._wait = min(2 * self._wait, self._longest)

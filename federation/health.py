@@ -10,7 +10,7 @@ Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00-\x1f]*$")]
 
 
 class Health(BaseModel):
-    """Rates and shares cover the time since the last heartbeat; counts, the time since the agent started."""
+    """Rates and shares cover the last five minutes; counts, the time since the agent started."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -38,3 +38,8 @@ class Health(BaseModel):
     training: TrainingState = "resting"  # "waiting": invited to a round, but the gateway is not idle
     needs_upgrade: bool = False  # the fleet's model reads columns that this software lacks
     problems: list[Text] = Field(default=[], max_length=10)
+
+
+def one_line(thing: object) -> str:
+    """Anything's text, made to fit `Text`."""
+    return "".join(char if char.isprintable() else " " for char in str(thing)[:300])

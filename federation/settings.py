@@ -56,11 +56,11 @@ class ServiceConfig(Section):
         file = path or default_config_path(cls.service)
         values = _read_toml(file) if path or file.exists() else {}
         values = _merged(values, cls._environment())
-        values |= {key: value for key, value in overrides.items() if value is not None}
+        values = _merged(values, {key: value for key, value in overrides.items() if value is not None})
         try:
             return cls.model_validate(values, context={"folder": file.parent})
         except ValidationError as error:
-            where = f"{file}: " if file.exists() else ""
+            where = f"{file}: " if file.is_file() else ""
             raise InputError(where + _explain(cls, error)) from None
 
     @classmethod

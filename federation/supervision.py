@@ -1,5 +1,6 @@
-"""How a service behaves towards whatever runs it: signals, log lines, and systemd's readiness and watchdog."""
+"""How a service behaves towards whatever runs it: signals, logs, and systemd's readiness and watchdog."""
 
+import ctypes
 import fcntl
 import logging
 import os
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from feature_extractor.errors import InputError
 
-log = logging.getLogger(__name__)
+_PR_SET_PDEATHSIG = 1
 
 
 class Supervision:
@@ -28,6 +29,10 @@ class Supervision:
         for number in (signal.SIGTERM, signal.SIGINT):
             # From a thread of its own: the handler may have interrupted a holder of the event's lock.
             signal.signal(number, lambda *_: threading.Thread(target=self.stopping.set).start())
+
+    @property
+    def is_supervised(self) -> bool:
+        return bool(self._address)
 
     def ready(self) -> None:
         self._notify("READY=1")
@@ -66,6 +71,10 @@ class Supervision:
             address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
                 sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # which also ends a paused process
 
 
 def start_logging() -> None:

@@ -1,0 +1,59 @@
+"""What a gateway would say, without a sensor or a trainer behind it. For tests and load."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from federation.health import Health
+from federation.incident import Incident
+from federation.learning.update import Update as Change
+from federation.learning.update import encode_update
+from federation.messages import Heartbeat
+from models.bundle import Bundle
+
+
+def scan(number: int, **changes: Any) -> Incident:
+    now = time.time()
+    incident = Incident(
+        id=f"scan-{number}",
+        revision=1,
+        category="probe",
+        kind="syn-scan",
+        summary="SYN scan of 1,000 ports on 10.0.0.5",
+        severity="medium",
+        confidence=0.98,
+        technique="T1046",
+        model_version=0,
+        first_seen=now - 10,
+        last_seen=now,
+        closed=True,
+        src_ip=f"198.18.{number // 250 % 250}.{number % 250 + 1}",
+        src_port=40000,
+        dest_ip="10.0.0.5",
+        dest_port=22,
+        protocol=6,
+        sources=1,
+        targets=1,
+        ports=1000,
+        connections=1000,
+        src_packets=1000,
+        dest_packets=1000,
+        src_bytes=60_000,
+        dest_bytes=54_000,
+        evidence={"count": 511, "rerror_rate": 0.99, "diff_srv_rate": 1},
+        timeline=[(now - 10 + second, 100) for second in range(10)],
+    )
+    return replace(incident, **changes)
+
+
+def heartbeat(sequence: int, **changes: Any) -> Heartbeat:
+    usual = {"terms": "", "model_version": 0, "model_digest": "", "release_serial": 0, "can_train": True}
+    return Heartbeat(sequence=sequence, health=Health(clock=time.time()), **usual | changes)
+
+
+def small_update(bundle: Bundle, seed: int) -> bytes:
+    """Of the real size and form, and too slight to change what the model does."""
+    shared, own = (np.random.default_rng(s).normal(0, 1e-6, bundle.parameters) for s in (0, seed + 1))
+    return encode_update(bundle, Change((shared + own / 4).astype(np.float32), 1000))[0]
