@@ -97,40 +97,67 @@ class LogEncoder(Encoder):
         return graph.add("MatMul", _export_octaves(graph), self._selection(self._numeric) * self._scales)
 
 
-class RampEncoder(Encoder):
-    """Each input climbs from 0 to 1 while its column, or its logarithm, goes from one edge to the next."""
+class MinMaxEncoder(Encoder):
+    """Liang et al.: one input per number, 0 at the training data's minimum and 1 at its maximum."""
 
-    def __init__(self, schema: Schema, edges: dict[int, np.ndarray], logarithmic: bool) -> None:
-        super().__init__(schema, [index for index, cuts in edges.items() for _ in cuts[1:]])
-        self._logarithmic = logarithmic
-        self._slopes = np.concatenate([1 / np.diff(cuts) for cuts in edges.values()], dtype=np.float32)
-        self._offsets = -self._slopes * np.concatenate(
-            [cuts[:-1] for cuts in edges.values()], dtype=np.float32
-        )
+    def __init__(self, schema: Schema, ranges: tuple[tuple[float, float], ...]) -> None:
+        super().__init__(schema, list(_numeric_columns(schema)))
+        low, high = np.array(ranges, np.float32)[self._numeric].T
+        self._slopes, self._offsets = 1 / (high - low), -low / (high - low)
 
     def _numbers(self, features: Floats) -> Floats:
-        ramps = (octaves(features) if self._logarithmic else features).take(self._numeric, axis=1)
-        ramps *= self._slopes
-        ramps += self._offsets
-        return ramps.clip(0, 1, out=ramps)
+        return (features.take(self._numeric, axis=1) * self._slopes + self._offsets).clip(0, 1)
 
     def _export_numbers(self, graph: Graph) -> str:
-        values = _export_octaves(graph) if self._logarithmic else FEATURES
-        ramps = graph.add("Gemm", values, self._selection(self._numeric) * self._slopes, self._offsets)
-        return graph.add("Clip", ramps, np.float32(0), np.float32(1))
+        scaled = graph.add("Gemm", FEATURES, self._selection(self._numeric) * self._slopes, self._offsets)
+        return _export_clip(graph, scaled)
+
+
+class PiecewiseEncoder(Encoder):
+    """Cuts each number's logarithm into equal pieces, with one input per piece.
+
+    An input climbs to 1 across its own piece and sinks across the next, to a small plateau. The peak lets a
+    network learn one narrow range without disturbing the others; the plateau keeps "larger than" easy.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        columns = _numeric_columns(schema)
+        tops = octaves(np.array([column.upper for column in columns.values()]))
+        pieces = np.array(
+            [
+                c.pieces or max(_FEWEST_PIECES, round(top))
+                for c, top in zip(columns.values(), tops, strict=True)
+            ]
+        )
+        super().__init__(schema, np.repeat(list(columns), pieces).tolist())
+        self._slopes = np.repeat(pieces / tops, pieces).astype(np.float32)
+        self._offsets = -np.concatenate([np.arange(count, dtype=np.float32) for count in pieces])
+        self._sinks = np.repeat(1 - pieces**-0.5, pieces).astype(np.float32)
+        self._sinks[pieces.cumsum() - 1] = 0  # a column's last piece has no next
+
+    def _numbers(self, features: Floats) -> Floats:
+        position = octaves(features).take(self._numeric, axis=1) * self._slopes + self._offsets
+        return position.clip(0, 1) - (position - 1).clip(0, 1) * self._sinks
+
+    def _export_numbers(self, graph: Graph) -> str:
+        selection = self._selection(self._numeric) * self._slopes
+        position = graph.add("Gemm", _export_octaves(graph), selection, self._offsets)
+        beyond = _export_clip(graph, graph.add("Sub", position, np.float32(1)))
+        return graph.add("Sub", _export_clip(graph, position), graph.add("Mul", beyond, self._sinks))
+
+
+def _export_clip(graph: Graph, values: str) -> str:
+    return graph.add("Clip", values, np.float32(0), np.float32(1))
 
 
 def build_encoder(schema: Schema, architecture: Architecture) -> Encoder:
-    columns = _numeric_columns(schema)
     match architecture.encoding:
         case "log":
             return LogEncoder(schema)
         case "piecewise":
-            edges = {index: _piece_edges(column) for index, column in columns.items()}
-            return RampEncoder(schema, edges, logarithmic=True)
+            return PiecewiseEncoder(schema)
         case "minmax":
-            edges = {index: np.array(architecture.ranges[index]) for index in columns}
-            return RampEncoder(schema, edges, logarithmic=False)
+            return MinMaxEncoder(schema, architecture.ranges)
 
 
 def measured_ranges(features: Floats) -> tuple[tuple[float, float], ...]:
@@ -142,8 +169,3 @@ def measured_ranges(features: Floats) -> tuple[tuple[float, float], ...]:
 
 def _numeric_columns(schema: Schema) -> dict[int, Column]:
     return {index: column for index, column in enumerate(schema.columns) if not column.vocabulary}
-
-
-def _piece_edges(column: Column) -> np.ndarray:
-    top = float(octaves(column.upper))
-    return np.linspace(0, top, (column.pieces or max(_FEWEST_PIECES, round(top))) + 1)

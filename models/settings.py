@@ -16,6 +16,7 @@ class TrainingSettings(Settings):
     batch_size: int = Field(128, ge=1, le=65_536)
     learning_rate: float = Field(0.005, gt=0, le=1)
     anneal: bool = True  # warm up, then fall linearly to zero; otherwise the rate is constant
+    epsilon: float = Field(1e-4, gt=0, le=1)  # Adam's: larger keeps faint gradients from taking full steps
     weight_decay: float = Field(0.0, ge=0, le=1)
     balance: Balance = "none"  # what to do for rare classes
     proximal: float = Field(0.0, ge=0)  # FedProx's mu

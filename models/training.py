@@ -4,20 +4,24 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from feature_extractor.errors import InputError
 from models.architecture import COMPACT, Architecture
+from models.augmentation import generate_rare_rows
 from models.bundle import Bundle
 from models.encoders import measured_ranges
-from models.networks import Network, restore_network, untrained_bundle, weights_of
+from models.networks import restore_network, untrained_bundle, weights_of
+from models.optimizer import Adam
 from models.samples import Samples
-from models.settings import TrainingSettings
+from models.settings import Balance, TrainingSettings
 
 WARM_UP = 0.1  # share of the steps
-ROWS_PER_BLOCK = 2048  # for passes over all rows: bounds their memory, and the wait for `stop`
+CLASS_WEIGHT_POWER = 0.25  # a class 10,000 times rarer weighs 10 times more
+ROWS_PER_BLOCK = 2048  # encoded at a time: bounds the scratch memory, and the wait for `stop`
 
 Stop = Callable[[], bool]
 
@@ -58,9 +62,9 @@ def fit(
 ) -> Bundle:
     """The bundle after more training, under the same version. `stop` is asked before every step."""
     _require_rows(samples)
-    torch.set_num_threads(1)  # these networks are too small to gain from more, and results stay repeatable
-    torch.manual_seed(seed)
-    trainer = _Trainer(bundle, samples.select(bundle.schema), settings, stop)
+    samples = balanced(samples.select(bundle.schema), settings.balance, seed, stop)
+    _seed_torch(seed)
+    trainer = _Trainer(bundle, samples, settings, stop)
     good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
     for _ in range(settings.epochs):
         trainer.run_epoch()
@@ -69,6 +73,30 @@ def fit(
         if good_enough is not None and trainer.gradient_norm() <= good_enough:
             break
     return trainer.bundle()
+
+
+def balanced(samples: Samples, balance: Balance, seed: int, stop: Stop = lambda: False) -> Samples:
+    """Gives rare classes more say: by weight, or with generated rows."""
+    if balance == "weights":
+        totals = np.bincount(samples.labels, samples.weights)
+        factors = (totals.max() / np.where(totals > 0, totals, 1)) ** CLASS_WEIGHT_POWER
+        return Samples(
+            samples.schema, samples.features, samples.labels, samples.weights * factors[samples.labels]
+        )
+    if balance == "gan":
+        _seed_torch(seed)
+        return Samples.concatenate([samples, generate_rare_rows(samples, lambda: _give_way(stop))])
+    return samples
+
+
+def _seed_torch(seed: int) -> None:
+    torch.set_num_threads(1)  # these networks are too small to gain from more, and results stay repeatable
+    torch.manual_seed(seed)
+
+
+def _give_way(stop: Stop) -> None:
+    if stop():
+        raise Interrupted
 
 
 def _require_rows(samples: Samples) -> None:
@@ -84,18 +112,17 @@ class _Trainer:
         self._network = network.to(device)
         self._inputs = torch.empty(len(samples), len(encoder.sources), device=device)
         for start in range(0, len(samples), ROWS_PER_BLOCK):
-            self._give_way()
+            _give_way(self._stop)
             rows = slice(start, start + ROWS_PER_BLOCK)
             self._inputs[rows] = torch.from_numpy(encoder.encode(samples.features[rows]))
         self._labels = torch.tensor(samples.labels, device=device)
         self._row_weights = torch.tensor(samples.weights / samples.weights.mean(), device=device)
-        self._weights, self._gradient = _flatten(self._network)
-        self._anchor = self._weights.clone()
-        self._adam = _Adam(self._weights, self._gradient, settings.weight_decay)
+        self._adam = Adam(self._network.parameters(), settings.epsilon, settings.weight_decay)
+        self._anchor = self._adam.weights.clone()
         self._steps = settings.epochs * math.ceil(len(samples) / settings.batch_size)
 
     def bundle(self) -> Bundle:
-        if not self._weights.isfinite().all():
+        if not self._adam.weights.isfinite().all():
             raise InputError("training diverged: lower the learning rate")
         return self._start.with_weights(weights_of(self._network), self._start.version)
 
@@ -112,54 +139,20 @@ class _Trainer:
         self._network.eval()
         rows = torch.arange(len(self._labels), device=self._labels.device)
         self._differentiate(list(rows.split(self._settings.batch_size)), len(rows))
-        return float(self._gradient.norm())
+        return float(self._adam.gradient.norm())
 
     def _differentiate(self, batches: list[Tensor], rows: int) -> None:
-        self._gradient.zero_()
+        self._adam.gradient.zero_()
         for batch in batches:
-            self._give_way()
+            _give_way(self._stop)
             logits = self._network(self._inputs.index_select(0, batch))
             losses = functional.cross_entropy(logits, self._labels.index_select(0, batch), reduction="none")
             losses.dot(self._row_weights.index_select(0, batch).div_(rows)).backward()
         if self._settings.proximal:
-            self._gradient.add_(self._weights - self._anchor, alpha=self._settings.proximal)
+            self._adam.gradient.add_(self._adam.weights - self._anchor, alpha=self._settings.proximal)
 
     def _learning_rate(self) -> float:
         if not self._settings.anneal:
             return self._settings.learning_rate
         done = (self._adam.steps + 0.5) / self._steps
         return self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-
-    def _give_way(self) -> None:
-        if self._stop():
-            raise Interrupted
-
-
-def _flatten(network: Network) -> tuple[Tensor, Tensor]:
-    """Makes the parameters views of one vector and their gradients of another, so a step is one call."""
-    parameters = list(network.parameters())
-    weights = torch.cat([parameter.detach().ravel() for parameter in parameters])
-    gradient = torch.zeros_like(weights)
-    sizes = [parameter.numel() for parameter in parameters]
-    for parameter, values, slope in zip(parameters, weights.split(sizes), gradient.split(sizes), strict=True):
-        parameter.data, parameter.grad = values.view_as(parameter), slope.view_as(parameter)
-    return weights, gradient
-
-
-class _Adam:
-    """torch's fused AdamW kernel. `torch.optim` would load the compiler stack: seconds, in every round."""
-
-    def __init__(self, weights: Tensor, gradient: Tensor, weight_decay: float) -> None:
-        self.steps = 0
-        self._count = weights.new_zeros(())
-        moments = [torch.zeros_like(weights)], [torch.zeros_like(weights)]
-        self._tensors = ([weights], [gradient], *moments, [], [self._count])
-        self._weight_decay = weight_decay
-
-    def step(self, learning_rate: float) -> None:
-        self.steps += 1
-        self._count.fill_(self.steps)
-        torch._fused_adamw_(
-            *self._tensors, lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=self._weight_decay, amsgrad=False, maximize=False,
-        )  # fmt: skip

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from feature_extractor.errors import InputError
+from federation.learning.combine import Combined, robust_mean, weighted_mean
+from federation.learning.momentum import coasted
 from federation.learning.settings import RoundSettings
 from federation.learning.update import decode_update
 from models.bundle import Bundle
@@ -21,9 +23,17 @@ class Aggregate:
 
 
 def server_round(
-    bundle: Bundle, updates: Mapping[str, bytes], settings: RoundSettings, trusted: Collection[str] = ()
+    bundle: Bundle,
+    updates: Mapping[str, bytes],
+    settings: RoundSettings,
+    trusted: Collection[str] = (),
+    previous: Bundle | None = None,
 ) -> Aggregate:
-    """`trusted` names the agents that hold operator labels. One bad update never fails the round."""
+    """For `robust` and `fedavg`. One bad update never fails the round.
+
+    `trusted` names the agents that hold operator labels. `previous`, the model that `bundle` was trained from,
+    matters only with momentum.
+    """
     decoded, left_out = {}, {}
     for agent in sorted(updates):
         try:
@@ -32,7 +42,18 @@ def server_round(
             left_out[agent] = str(error)
     if not decoded:
         return Aggregate(None, [], left_out, {})
-    change = np.average(
-        [u.change for u in decoded.values()], axis=0, weights=[u.rows for u in decoded.values()]
+    agents = list(decoded)
+    changes = np.stack([update.change for update in decoded.values()])
+    rows = np.array([update.rows for update in decoded.values()])
+    if settings.aggregation == "fedavg":
+        combined = Combined(weighted_mean(changes, rows))
+    else:
+        is_trusted = np.array([agent in trusted for agent in agents])
+        combined = robust_mean(changes, rows, is_trusted, float(np.linalg.norm(bundle.vector())))
+    left_out |= {agents[index]: reason for index, reason in combined.left_out.items()}
+    return Aggregate(
+        bundle.weights_from(coasted(bundle, previous, settings) + combined.change),
+        [agent for agent in agents if agent not in left_out],
+        left_out,
+        {agents[index]: reason for index, reason in combined.limited.items()},
     )
-    return Aggregate(bundle.weights_from(bundle.vector() + change), list(decoded), left_out, {})

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from feature_extractor.errors import InputError
+from federation.learning.encryption import FleetKey, encrypt_model
+from federation.learning.momentum import coasted
 from federation.learning.privacy import privatize
 from federation.learning.settings import RoundSettings
 from federation.learning.update import Update, encode_update
@@ -25,15 +28,43 @@ def client_round(
     settings: RoundSettings,
     residual: Floats | None = None,
     *,
+    key: FleetKey | None = None,
+    previous: Bundle | None = None,
     seed: int | None = None,
     stop: Stop = lambda: False,
 ) -> Contribution:
     """Raises `Interrupted` once `stop` returns true. Only simulations set `seed`: it reveals the noise."""
+    update = train_locally(bundle, samples, settings, seed, stop)
+    return contribute(bundle, update, settings, residual, key, previous)
+
+
+def train_locally(
+    bundle: Bundle, samples: Samples, settings: RoundSettings, seed: int | None, stop: Stop = lambda: False
+) -> Update:
     random = np.random.default_rng(seed)
     trained = fit(bundle, samples, settings.training, seed=int(random.integers(1 << 63)), stop=stop)
-    change, rows = trained.vector() - bundle.vector(), len(samples)
+    change = trained.vector() - bundle.vector()
     if settings.privacy:
-        change, rows = privatize(change, settings.privacy, random), 1  # the count is private too
-    if residual is not None and residual.shape == change.shape:
-        change = change + residual
-    return Contribution(*encode_update(bundle, Update(change, rows), settings.quantize))
+        return Update(privatize(change, settings.privacy, random), rows=1)  # the count is private too
+    return Update(change, len(samples))
+
+
+def contribute(
+    bundle: Bundle,
+    update: Update,
+    settings: RoundSettings,
+    residual: Floats | None,
+    key: FleetKey | None,
+    previous: Bundle | None,
+) -> Contribution:
+    if key and settings.aggregation != "encrypted":
+        raise InputError("this agent holds a fleet key, so it sends no update in the clear")
+    if settings.aggregation == "encrypted":
+        if not key:
+            raise InputError("encrypted aggregation needs the fleet key")
+        # The coordinator cannot see the model, so momentum is applied here.
+        weights = coasted(bundle, previous, settings) + update.change
+        return Contribution(encrypt_model(key, weights, update.rows), np.zeros_like(weights))
+    if residual is not None and residual.shape == update.change.shape:
+        update = Update(update.change + residual, update.rows)
+    return Contribution(*encode_update(bundle, update, settings.quantize))

@@ -45,7 +45,11 @@ def decode_update(bundle: Bundle, data: bytes) -> Update:
     if len(data) > max_update_bytes(bundle):
         raise InputError("the update is larger than the model")
     with unpacked(KIND, data) as (description, arrays):
-        rows, values = checked_rows(bundle, description), arrays["values"]
+        rows, values = description["rows"], arrays["values"]
+        if description["base"] != bundle.digest:
+            raise InputError("the update was trained from another model")
+        if type(rows) is not int or not 0 < rows <= MAX_ROWS:
+            raise InputError("the update claims no samples, or an impossible number")
         if values.shape != (bundle.parameters,) or values.dtype not in (np.int8, np.float32):
             raise InputError("the update has the wrong shape")
         if values.dtype == np.int8:
@@ -53,15 +57,6 @@ def decode_update(bundle: Bundle, data: bytes) -> Update:
                 raise InputError("the update has the wrong shape")
             values = values * _per_weight(_bounded(arrays["scales"]), len(values))
         return Update(_bounded(values), rows)
-
-
-def checked_rows(bundle: Bundle, description: dict[str, object]) -> int:
-    if description["base"] != bundle.digest:
-        raise InputError("the update was trained from another model")
-    rows = description["rows"]
-    if type(rows) is not int or not 0 < rows <= MAX_ROWS:
-        raise InputError("the update claims no samples, or an impossible number")
-    return rows
 
 
 def _bounded(values: Floats) -> Floats:

@@ -1,0 +1,80 @@
+"""Aggregators as plain array functions: one row of `changes` per agent."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.schema import Floats
+
+MOST_ROWS = 3.0  # times the median claim
+LONGEST = 2.0  # times the median norm: a longer change is shortened to this
+OUTLANDISH = 8.0  # times the median norm: a longer change is left out
+HOSTILE_SHARE = 0.2
+TRUSTED_WEIGHT = 4.0
+TRUSTED_SHARES = (0.25, 0.5)  # of the result, for all the trusted agents together
+TRUSTED_REACH = 0.5  # of the model's own norm
+
+
+@dataclass(slots=True)
+class Combined:
+    change: Floats
+    left_out: dict[int, str] = field(default_factory=dict)  # by row
+    limited: dict[int, str] = field(default_factory=dict)
+
+
+def weighted_mean(changes: Floats, shares: np.ndarray) -> Floats:
+    """FedAvg (McMahan et al., 2017)."""
+    return np.einsum("i,ij->j", (shares / shares.sum()).astype(np.float32), changes)
+
+
+def trimmed_mean(changes: Floats, shares: np.ndarray, cut: int) -> Floats:
+    """Weight by weight, the mean without the `cut` lowest and highest values (Yin et al., 2018)."""
+    if not cut:
+        return weighted_mean(changes, shares)
+    ordered = np.sort(changes, axis=0)
+    kept = (changes >= ordered[cut]) & (changes <= ordered[-1 - cut])
+    shares = shares.astype(np.float32)
+    return np.einsum("i,ij,ij->j", shares, kept, changes) / np.einsum("i,ij->j", shares, kept)
+
+
+def robust_mean(changes: Floats, rows: np.ndarray, trusted: NDArray[np.bool_], model_norm: float) -> Combined:
+    """Bounds what any minority can do, yet hears an agent that holds operator labels when it stands alone."""
+    result = Combined(np.zeros(changes.shape[1], np.float32))
+    most_rows = int(MOST_ROWS * _lower_median(rows))
+    for index in np.flatnonzero(rows > most_rows).tolist():
+        result.limited[index] = f"its claim of {rows[index]:,} samples was capped at {most_rows:,}"
+    shares = np.minimum(rows, most_rows).astype(np.float64)
+
+    norms = np.sqrt(np.einsum("ij,ij->i", changes, changes))
+    usual = max(_lower_median(norms), float(np.finfo(np.float32).eps))
+    limits = np.where(trusted, max(LONGEST * usual, TRUSTED_REACH * model_norm), LONGEST * usual)
+    # Of two agents, neither is the odd one out.
+    heard = trusted | (norms <= OUTLANDISH * usual) | (len(changes) < 3)
+    for index in np.flatnonzero(norms > limits).tolist():
+        size = f"its change is {norms[index] / usual:,.1f} times the size of the median"
+        if heard[index]:
+            result.limited[index] = "; ".join(
+                filter(None, [result.limited.get(index), f"{size}, and was clipped"])
+            )
+        else:
+            result.limited.pop(index, None)
+            result.left_out[index] = size
+    clipped = changes * (limits / np.maximum(norms, limits)).astype(np.float32)[:, None]
+
+    count = int(heard.sum())
+    cut = min(max(1, int(HOSTILE_SHARE * count)), (count - 1) // 2)
+    result.change = trimmed_mean(clipped[heard], shares[heard], cut)
+    if trusted.any():
+        say = _trusted_say(shares[trusted].sum() / shares[heard].sum())
+        result.change += say * (weighted_mean(clipped[trusted], shares[trusted]) - result.change)
+    return result
+
+
+def _trusted_say(by_rows: float) -> float:
+    return float(np.clip(TRUSTED_WEIGHT * by_rows, *TRUSTED_SHARES))
+
+
+def _lower_median(values: np.ndarray) -> float:
+    """Half of the agents cannot raise it."""
+    return float(np.quantile(values, 0.5, method="lower"))

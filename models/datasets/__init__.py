@@ -1,0 +1,1 @@
+"""The public data sets of the two papers: their schemas, their files and their splits."""

@@ -1,0 +1,17 @@
+"""Which rows an experiment uses. Free of pandas, so that the command line can name these."""
+
+from typing import Literal
+
+from models.settings import Settings
+
+DatasetName = Literal["nsl-kdd", "unsw-nb15"]
+SplitName = Literal["merged", "official", "distinct"]
+ClassTable = Literal["liang", "usual"]
+
+
+class DataChoice(Settings):
+    dataset: DatasetName = "nsl-kdd"
+    split: SplitName = "merged"
+    classes: ClassTable = "liang"  # NSL-KDD only
+    ttl: bool = True  # UNSW-NB15 only
+    validation: bool = False  # score on rows cut from the training part, and leave the test part unseen
