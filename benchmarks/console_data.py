@@ -1,0 +1,178 @@
+"""A made-up fleet with a history, for timing the console."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, insert, update
+
+from coordinator.database import Database
+from coordinator.tables import Agent, Participant, Release, Round
+from coordinator.triage.intake import store_incidents
+from coordinator.triage.tables import IncidentRow
+from federation.health import Health
+from federation.incident import Incident
+
+DAY = 86_400
+BATCH = 500
+_CLASSES = ["normal", "dos", "probe", "r2l", "u2r"]
+_KINDS: list[tuple[float, Any, str, str, list[Any]]] = [  # weight, category, kind, summary, severities
+    (40, "probe", "syn-scan", "SYN scan of {count:,} ports on {target}", ["low", "medium"]),
+    (20, "probe", "host-sweep", "Sweep of {count:,} hosts for port 4059", ["low", "medium"]),
+    (15, "anomaly", "new-service", "First use of port {count} on {target}", ["low"]),
+    (12, "r2l", "password-guessing", "{count:,} SSH password guesses against {target}", ["medium", "high"]),
+    (10, "dos", "syn-flood", "SYN flood of {count:,} connections against {target}", ["high", "critical"]),
+    (3, "metering", "mass-disconnect", "Disconnect orders to {count:,} meters", ["high", "critical"]),
+    (0.002, "u2r", "root-shell", "Root shell opened on {target}", ["critical"]),
+]
+_TEMPLATE = Incident(
+    id="",
+    revision=1,
+    category="probe",
+    kind="",
+    summary="",
+    severity="low",
+    confidence=0.98,
+    technique="T1046",
+    model_version=0,
+    first_seen=0,
+    last_seen=0,
+    closed=True,
+    src_ip="",
+    src_port=40_000,
+    dest_ip="",
+    dest_port=4059,
+    protocol=6,
+    sources=1,
+    targets=1,
+    ports=1,
+    connections=1,
+    src_packets=2000,
+    dest_packets=900,
+    src_bytes=120_000,
+    dest_bytes=48_000,
+    timeline=[],
+    evidence={"source_ports_60s": 980, "source_failed_rate": 0.99, "serror_rate": 0.62, "src_bytes": 0},
+)
+
+
+def gateway_name(number: int) -> str:
+    return f"gw-{number:04}"
+
+
+def made_up_reports(seed: int, gateways: int, at: float, count: int) -> list[tuple[str, Incident]]:
+    """A few sources do much of it, at many gateways, as on the real internet."""
+    chance = random.Random(seed)
+    reports = []
+    for place, kind in enumerate(chance.choices(_KINDS, [kind[0] for kind in _KINDS], k=count)):
+        _, category, name, summary, severities = kind
+        gateway, size = chance.randrange(gateways), chance.randrange(20, 5000)
+        target = f"10.{gateway // 250}.{gateway % 250}.{chance.randrange(1, 255)}"
+        if chance.random() < 0.3:
+            source = f"203.0.113.{min(int(chance.paretovariate(0.7)), 254)}"
+        else:
+            source = f"100.{chance.randrange(64, 128)}.{chance.randrange(256)}.{chance.randrange(1, 255)}"
+        began = at - 20 - 40 * chance.random()
+        incident = replace(
+            _TEMPLATE,
+            id=f"{chance.getrandbits(64):016x}{place}",
+            category=category,
+            kind=name,
+            summary=summary.format(count=size, target=target),
+            severity=chance.choice(severities),
+            first_seen=began,
+            last_seen=began + 20,
+            src_ip=source,
+            dest_ip=target,
+            connections=size,
+            timeline=[(round(began) + 2.0 * slot, chance.randrange(size // 5)) for slot in range(10)],
+        )
+        reports.append((gateway_name(gateway), incident))
+    return reports
+
+
+def fill(database: Database, incidents: int, gateways: int, rounds: int, now: float) -> None:
+    """Thirty days of incidents, of which all but the last twentieth have been closed."""
+    with database.writer.begin() as connection:
+        connection.execute(insert(Agent), list(_agents(gateways, rounds, now)))
+        _add_rounds(connection, gateways, rounds, now)
+    size = max(1, min(BATCH, incidents // 500))
+    for done in range(0, incidents, size):
+        at = now - 30 * DAY * (1 - (done + size) / incidents)
+        with database.writer.begin() as connection:
+            store_incidents(connection, made_up_reports(done, gateways, at, size), at)
+            if done < 0.95 * incidents:
+                connection.execute(
+                    update(IncidentRow).where(IncidentRow.number > done).values(status="closed")
+                )
+
+
+def _agents(gateways: int, version: int, now: float) -> Iterator[dict[str, Any]]:
+    for number in range(gateways):
+        health = Health(
+            software="0.1.0",
+            uptime=9 * DAY,
+            source="eth0",
+            packets=90_000_000,
+            packets_per_second=0 if number % 97 == 5 else 20 + number * 37 % 900,
+            dropped_share=0.04 if number % 61 == 2 else 0,
+            flow_table_share=number * 7 % 40 / 100,
+            memory_bytes=190_000_000,
+            disk_free_bytes=11_000_000_000,
+            meters=4000,
+        )
+        yield {
+            "id": gateway_name(number),
+            "site": f"Substation {number // 4}",
+            "public_key": b"",
+            "enrolled_at": now - 40 * DAY,
+            "certificate_expires_at": now + 50 * DAY,
+            "last_seen": now - (DAY if number % 89 == 7 else number % 120),
+            "clock_offset": -900 if number % 71 == 2 else 0,
+            "model_version": max(0, version - (number % 50 == 3)),
+            "health": health.model_dump(),
+        }
+
+
+def _add_rounds(connection: Connection, gateways: int, rounds: int, now: float) -> None:
+    for version in range(rounds + 1):
+        at = now - (rounds - version + 0.2) * DAY / 4
+        if version:
+            times = {"opened_at": at - 900, "deadline": at + 2700, "closed_at": at}
+            settings = {"aggregation": "robust", "base_version": version - 1, "quorum": 3, "nonce": ""}
+            round_id = connection.scalar(
+                insert(Round).values(status="aggregated", **times, **settings).returning(Round.id)
+            )
+            connection.execute(
+                insert(Participant).values(round_id=round_id, answered_at=at - 60, upload_bytes=5200),
+                [
+                    {
+                        "agent_id": gateway_name((version + place) % gateways),
+                        "status": "accepted" if place % 40 != 2 else "rejected",
+                        "reason": "" if place % 40 != 2 else "its update points away from all the others",
+                    }
+                    for place in range(min(gateways, 100))
+                ],
+            )
+        release = {"version": version, "status": "current" if version == rounds else "superseded"}
+        origin = {"round_id": round_id, "parent_version": version - 1} if version else {"reason": "shipped"}
+        stored = {"scores": _scores(version), "created_at": at, "released_at": at, "content": b""}
+        connection.execute(insert(Release).values(**release, **origin, **stored))
+
+
+def _scores(version: int) -> dict[str, Any]:
+    chance = random.Random(version)
+    missed = [int(place**2 * 60 / (version + 4)) + chance.randrange(1, 9) for place in range(len(_CLASSES))]
+    confusion = [[0] * len(_CLASSES) for _ in _CLASSES]
+    for place, wrong in enumerate(missed):
+        confusion[place][place], confusion[place][0 if place else 2] = 4000 - wrong, wrong
+    accuracy = 1 - sum(missed) / 20_000
+    return {
+        "accuracy": accuracy,
+        "macro_f1": accuracy - 0.002,
+        "false_positive_rate": missed[0] / 4000,
+        "recall": {name: 1 - wrong / 4000 for name, wrong in zip(_CLASSES, missed, strict=True)},
+        "classes": _CLASSES,
+        "confusion": confusion,
+    }

@@ -1,0 +1,130 @@
+"""The people who may sign in, their roles and their passwords."""
+
+import secrets
+import threading
+import time
+from functools import cache
+from typing import Annotated
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from pydantic import Field, StringConstraints
+from sqlalchemy import Connection, delete, insert, select, update
+
+from coordinator.access.tables import Credential, Role, User
+from coordinator.fields import Form, NotFoundError, View
+from coordinator.paging import Page, PageRequest, newest_first
+from feature_extractor.errors import InputError
+
+FIRST_ADMIN = "admin"
+
+UserName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$"),
+]
+Password = Annotated[str, Field(min_length=12, max_length=256)]
+
+_hasher = PasswordHasher()
+_hashing = threading.BoundedSemaphore(2)  # each hash takes 64 MB
+
+
+class NewUser(Form):
+    name: UserName
+    role: Role
+    password: Password | None = Field(default=None, description="Left out, one is made up and returned once")
+
+
+class UserView(View):
+    id: int
+    name: str
+    role: Role
+    created_at: float
+
+
+def create_first_admin(connection: Connection) -> str | None:
+    """Returns the admin's password, or None if there are users already."""
+    if connection.scalar(select(User.id).limit(1)) is not None:
+        return None
+    return create_user(connection, NewUser(name=FIRST_ADMIN, role="admin", password=None))
+
+
+def create_user(connection: Connection, user: NewUser) -> str:
+    """Returns the password."""
+    if connection.scalar(select(User.id).where(User.name == user.name)) is not None:
+        raise InputError(f"there is a user named {user.name!r} already")
+    password = user.password or _made_up_password()
+    values = {
+        "name": user.name,
+        "role": user.role,
+        "password_hash": _hash(password),
+        "created_at": time.time(),
+    }
+    connection.execute(insert(User).values(values))
+    return password
+
+
+def load_user(connection: Connection, name: str) -> UserView:
+    row = connection.execute(select(User).where(User.name == name.lower())).first()
+    if row is None:
+        raise NotFoundError(f"there is no user named {name!r}")
+    return UserView.model_validate(row)
+
+
+def list_users(connection: Connection, request: PageRequest) -> Page[UserView]:
+    return newest_first(connection, select(User), User.id, request, UserView.of_rows)
+
+
+def set_role(connection: Connection, name: str, role: Role) -> UserView:
+    user = load_user(connection, name)
+    if role != "admin":
+        _keep_an_admin(connection, user)
+    connection.execute(update(User).where(User.id == user.id).values(role=role))
+    return load_user(connection, name)
+
+
+def set_password(connection: Connection, name: str, password: str | None, keep_session: int = 0) -> str:
+    """Signs the user out everywhere else, and returns the password, which is made up if none is given."""
+    user = load_user(connection, name)
+    password = password or _made_up_password()
+    connection.execute(update(User).where(User.id == user.id).values(password_hash=_hash(password)))
+    others = Credential.user == user.name, Credential.kind != "token", Credential.id != keep_session
+    connection.execute(delete(Credential).where(*others))
+    return password
+
+
+def remove_user(connection: Connection, name: str) -> None:
+    user = load_user(connection, name)
+    _keep_an_admin(connection, user)
+    connection.execute(delete(User).where(User.id == user.id))
+
+
+def password_fits(connection: Connection, name: str, password: str) -> bool:
+    """Takes as long for an unknown name as for a known one."""
+    stored = connection.scalar(select(User.password_hash).where(User.name == name))
+    expected = stored or _hash_of_nothing()
+    try:
+        with _hashing:
+            _hasher.verify(expected, password)
+    except VerificationError:
+        return False
+    return stored is not None
+
+
+def _keep_an_admin(connection: Connection, leaving: UserView) -> None:
+    admins = connection.scalars(select(User.id).where(User.role == "admin").with_for_update()).all()
+    if admins == [leaving.id]:
+        raise InputError(f"{leaving.name!r} is the only admin: make another one first")
+
+
+def _hash(password: str) -> str:
+    with _hashing:
+        return _hasher.hash(password)
+
+
+@cache
+def _hash_of_nothing() -> str:
+    return _hash(_made_up_password())
+
+
+def _made_up_password() -> str:
+    return secrets.token_urlsafe(15)

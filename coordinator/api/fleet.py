@@ -1,0 +1,72 @@
+"""Gateways: their health, enrolment and revocation."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from coordinator.fields import Form, Line, View
+from coordinator.monitoring import alerts, gateways, rounds
+from coordinator.paging import Page
+from coordinator.web.callers import Admin, Viewer
+from coordinator.web.parameters import Paging
+
+router = APIRouter(tags=["fleet"])
+
+
+class NewEnrolment(Form):
+    name: Line | None = Field(default=None, description="Left out, the gateway chooses its own")
+    site: Line = ""
+    hours: float = Field(default=24, gt=0, le=24 * 365, description="How long the token lasts")
+
+
+class Enrolment(View):
+    token: str = Field(description="Admits one gateway. Shown only this once.")
+    url: str
+    expires_at: float
+    command: str = Field(description="What to run on the gateway")
+
+
+@router.get("/agents")
+def get_agents(
+    caller: Viewer, request: Annotated[gateways.AgentRequest, Query()]
+) -> Page[gateways.AgentView]:
+    """Those that need attention come first."""
+    with caller.read() as connection:
+        return gateways.list_agents(connection, request)
+
+
+@router.get("/agents/{agent_id}")
+def get_agent(caller: Viewer, agent_id: Line) -> gateways.AgentView:
+    with caller.read() as connection:
+        return gateways.load_agent(connection, agent_id)
+
+
+@router.get("/agents/{agent_id}/rounds")
+def get_rounds_of_agent(caller: Viewer, agent_id: Line, request: Paging) -> Page[rounds.ParticipantView]:
+    with caller.read() as connection:
+        gateways.load_agent(connection, agent_id)
+        return rounds.list_participation(connection, agent_id, request)
+
+
+@router.post("/agents/{agent_id}/revoke")
+def revoke_agent(caller: Admin, agent_id: Line) -> gateways.AgentView:
+    """Takes effect at once. The gateway can come back only with a new enrolment token."""
+    with caller.change("agent.revoke", agent=agent_id) as (connection, _):
+        gateways.load_agent(connection, agent_id)
+        caller.backend.operations.revoke(connection, agent_id)
+        return gateways.load_agent(connection, agent_id)
+
+
+@router.post("/enrolments", status_code=201)
+def create_enrolment(caller: Admin, enrolment: NewEnrolment) -> Enrolment:
+    with caller.change("enrolment.create", **enrolment.model_dump()) as (connection, _):
+        return Enrolment.model_validate(caller.backend.operations.create_token(connection, **dict(enrolment)))
+
+
+@router.get("/sensor-alerts")
+def get_sensor_alerts(
+    caller: Viewer, request: Annotated[alerts.SensorAlertRequest, Query()]
+) -> Page[alerts.SensorAlertView]:
+    with caller.read() as connection:
+        return alerts.list_alerts(connection, request)

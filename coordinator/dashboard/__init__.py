@@ -1,0 +1,1 @@
+"""Pages rendered on the server. They only read: their forms call the REST API."""

@@ -1,0 +1,80 @@
+"""The overview, the inbox, an incident, labels and mutes."""
+
+import time
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
+
+from coordinator.dashboard.charts import incidents_chart, timeline_chart
+from coordinator.dashboard.rendering import frame_for, render
+from coordinator.fields import explain
+from coordinator.monitoring.overview import overview
+from coordinator.paging import Number, Page
+from coordinator.triage import ledger, summary
+from coordinator.triage.detail import incident_detail
+from coordinator.triage.filters import IncidentFilter
+from coordinator.triage.inbox import inbox
+from coordinator.triage.labels import LabelRequest, list_labels
+from coordinator.triage.mutes import MuteRequest, list_mutes
+from coordinator.triage.search import IncidentRequest
+from coordinator.triage.sites import site_names
+from coordinator.triage.tallies import SLICES, Span
+from coordinator.triage.workflow import list_notes
+from coordinator.web.callers import Viewer
+from coordinator.web.parameters import Paging
+
+router = APIRouter()
+
+
+@router.get("/")
+def overview_page(request: Request, caller: Viewer, span: Span = "24h") -> Response:
+    with caller.read() as connection:
+        seen = overview(connection, span, time.time())
+        frame = frame_for(connection, request, caller)
+    chart = incidents_chart(seen.incidents.over_time)
+    limits = {"counted": summary.COUNTED, "ranked": summary.RANKED}
+    return render("overview.html", frame, seen=seen, span=span, spans=SLICES, chart=chart, **limits)
+
+
+@router.get("/inbox")
+def inbox_page(request: Request, caller: Viewer) -> Response:
+    """Reads its own query, so that a mistyped filter is shown beside the form that it can be mended in."""
+    asked: dict[str, Any] = {"status": "open"}
+    for name, value in request.query_params.multi_items():
+        if value and name in IncidentRequest.model_fields:
+            asked[name] = [*asked.get(name, ()), value] if name in ("category", "severity") else value
+    with caller.read() as connection:
+        last_number, _ = ledger.position(connection)
+        try:
+            page, problem = inbox(connection, IncidentRequest.model_validate(asked)), ""
+        except ValidationError as error:
+            page, problem = Page(items=[], next=None), explain(error.errors()[0])
+        frame, sites = frame_for(connection, request, caller), site_names(connection)
+    wanted = {name: value for name, value in asked.items() if name in IncidentFilter.model_fields}
+    values = {"page": page, "wanted": wanted, "last_number": last_number, "sites": sites, "problem": problem}
+    return render("inbox.html", frame, 422 if problem else 200, **values)
+
+
+@router.get("/incidents/{number}")
+def incident_page(request: Request, caller: Viewer, number: Number, paging: Paging) -> Response:
+    with caller.read() as connection:
+        incident, notes = incident_detail(connection, number), list_notes(connection, number, paging)
+        frame = frame_for(connection, request, caller)
+    return render("incident.html", frame, incident=incident, notes=notes, chart=timeline_chart(incident))
+
+
+@router.get("/labels")
+def labels_page(request: Request, caller: Viewer, wanted: Annotated[LabelRequest, Query()]) -> Response:
+    with caller.read() as connection:
+        page, gateways = list_labels(connection, wanted), site_names(connection, gateways_only=True)
+        return render("labels.html", frame_for(connection, request, caller), page=page, gateways=gateways)
+
+
+@router.get("/mutes")
+def mutes_page(request: Request, caller: Viewer, wanted: Annotated[MuteRequest, Query()]) -> Response:
+    wanted.expired = bool(wanted.expired)
+    with caller.read() as connection:
+        page, sites = list_mutes(connection, wanted, time.time()), site_names(connection)
+        frame = frame_for(connection, request, caller)
+    return render("mutes.html", frame, page=page, expired=wanted.expired, sites=sites)

@@ -1,0 +1,86 @@
+"""Each gateway with its health, and the fleet in sum."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, get_args
+
+from pydantic import Field
+from sqlalchemy import Connection, Row, case, func, literal_column, or_, select
+
+from coordinator.fields import Line, NotFoundError, View
+from coordinator.monitoring.alerts import SensorAlertView
+from coordinator.monitoring.faults import BLIND
+from coordinator.monitoring.tables import SensorAlert
+from coordinator.paging import Page, PageRequest, by_offset
+from coordinator.tables import Agent
+from federation.health import Health
+
+State = Literal["blind", "degraded", "waiting", "maintenance", "healthy", "revoked"]  # most urgent first
+
+_ALERTED = select(SensorAlert.agent_id).where(SensorAlert.cleared_at.is_(None))
+_UNMUTED = _ALERTED.where(~SensorAlert.muted)
+_STATE = case(
+    (Agent.revoked_at.is_not(None), "revoked"),
+    (Agent.id.in_(_UNMUTED.where(SensorAlert.kind.in_(BLIND))), "blind"),
+    (Agent.id.in_(_UNMUTED), "degraded"),
+    (Agent.id.in_(_ALERTED), "maintenance"),
+    (Agent.last_seen.is_(None), "waiting"),
+    else_="healthy",
+)
+_URGENCY = case({state: place for place, state in enumerate(get_args(State))}, value=_STATE)
+
+
+class AgentView(View):
+    id: str
+    site: str
+    state: State = Field(description="`waiting`: enrolled, but not heard from yet")
+    alerts: list[SensorAlertView]
+    enrolled_at: float
+    certificate_expires_at: float
+    revoked_at: float | None
+    last_seen: float | None
+    clock_offset: float = Field(description="Its clock minus the coordinator's, in seconds")
+    model_version: int
+    can_train: bool
+    health: Health | None
+
+
+class AgentRequest(PageRequest):
+    q: Line | None = Field(default=None, description="Part of a gateway's name or site")
+    state: State | None = None
+
+
+_DESCRIBED = select(
+    *(getattr(Agent, name) for name in AgentView.model_fields if hasattr(Agent, name)), _STATE.label("state")
+)
+
+
+def list_agents(connection: Connection, request: AgentRequest) -> Page[AgentView]:
+    query = _DESCRIBED.order_by(_URGENCY, Agent.id)
+    if request.q:
+        query = query.where(
+            or_(*(name.icontains(request.q, autoescape=True) for name in (Agent.id, Agent.site)))
+        )
+    if request.state:
+        query = query.where(_STATE.in_([request.state]))
+    return by_offset(connection, query, request, partial(_with_alerts, connection))
+
+
+def load_agent(connection: Connection, agent_id: str) -> AgentView:
+    for agent in _with_alerts(connection, connection.execute(_DESCRIBED.where(Agent.id == agent_id)).all()):
+        return agent
+    raise NotFoundError(f"there is no gateway named {agent_id!r}")
+
+
+def count_by_state(connection: Connection) -> dict[State, int]:
+    query = select(_STATE.label("state"), func.count()).group_by(literal_column("state"))
+    return dict.fromkeys(get_args(State), 0) | dict(connection.execute(query).all())
+
+
+def _with_alerts(connection: Connection, rows: Sequence[Row]) -> list[AgentView]:
+    alerts = defaultdict(list)
+    active = select(SensorAlert).where(SensorAlert.cleared_at.is_(None))
+    for alert in connection.execute(active.where(SensorAlert.agent_id.in_([row.id for row in rows]))):
+        alerts[alert.agent_id].append(alert)
+    return [AgentView.model_validate(row._asdict() | {"alerts": alerts[row.id]}) for row in rows]

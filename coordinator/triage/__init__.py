@@ -1,0 +1,1 @@
+"""Incidents as stored, and what operators do with them: search, status, labels and mutes."""

@@ -1,0 +1,64 @@
+"""One source at several gateways."""
+
+from collections.abc import Collection
+from typing import get_args
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, case, func, select
+from sqlalchemy.orm import aliased
+
+from coordinator.triage.addresses import address_of
+from coordinator.triage.filters import Criteria
+from coordinator.triage.plans import UNINDEXED
+from coordinator.triage.tables import IncidentRow, Signature
+from federation.incident import Severity
+
+CAMPAIGN_INCIDENTS = 1000  # a campaign is made of the latest so many of its source, at most
+_WORST_FIRST: tuple[Severity, ...] = get_args(Severity)
+
+
+class Campaign(BaseModel):
+    source: str
+    incidents: int
+    gateways: int
+    severity: Severity = Field(description="The worst")
+    since: float = Field(description="The time of its first incident")
+    latest: float
+
+
+def campaigns_of(
+    connection: Connection, numbers: Collection[int], criteria: Criteria
+) -> dict[bytes, Campaign]:
+    """The campaigns by the sources of these incidents, counting only what fits the criteria."""
+    row, given, older = IncidentRow, aliased(IncidentRow), aliased(IncidentRow)
+    sources = select(given.source).where(given.number.in_(numbers)).distinct().subquery()
+    last_counted = (
+        select(older.time)
+        .where(older.source == sources.c.source, *criteria.in_time(older))
+        .order_by(older.time.desc())
+        .offset(CAMPAIGN_INCIDENTS - 1)
+        .limit(1)
+    )
+    start = func.coalesce(last_counted.scalar_subquery(), criteria.since or 0).label("start")
+    spans = select(sources.c.source, start).cte("spans").prefix_with("MATERIALIZED")
+    gateways = func.count(row.agent_id.distinct())
+    rank = case({name: place for place, name in enumerate(_WORST_FIRST)}, value=Signature.severity)
+    worst = func.min(select(rank).where(Signature.id == row.signature).scalar_subquery())
+    query = (
+        select(spans.c.source, func.count(), gateways, worst, func.min(row.time), func.max(row.time))
+        .join_from(spans, row, (row.source == spans.c.source) & (row.time >= spans.c.start))
+        .where(*criteria.conditions(UNINDEXED))
+        .group_by(spans.c.source)
+        .having(gateways > 1)
+    )
+    return {
+        source: Campaign(
+            source=address_of(source),
+            incidents=incidents,
+            gateways=reached,
+            severity=_WORST_FIRST[place],
+            since=since,
+            latest=latest,
+        )
+        for source, incidents, reached, place, since, latest in connection.execute(query)
+    }

@@ -1,0 +1,61 @@
+"""The list of incidents, with each campaign folded into one entry where its newest incident stands."""
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+
+from coordinator.paging import Page, page_of
+from coordinator.triage.campaigns import Campaign, campaigns_of
+from coordinator.triage.filters import Criteria
+from coordinator.triage.plans import UNINDEXED
+from coordinator.triage.reports import StoredIncident, load_incidents
+from coordinator.triage.search import IncidentRequest, Position, Search
+from coordinator.triage.tables import IncidentRow
+
+_MAX_PASSES = 3  # when campaigns leave a page half empty, look further, but not without end
+
+
+class InboxEntry(BaseModel):
+    incident: StoredIncident = Field(description="For a campaign, its newest")
+    campaign: Campaign | None
+
+
+def inbox(connection: Connection, request: IncidentRequest) -> Page[InboxEntry]:
+    search = Search(connection, request)
+    cursor = before = Position.parse(request.cursor)
+    opened = any(first == last for first, last in search.criteria.sources)  # one source is listed in full
+    folded: dict[bytes, float] = {}
+    entries: list[tuple[Position, Campaign | None]] = []
+    for _ in range(_MAX_PASSES):
+        matches = search.newest(request.limit + 1, before, list(folded.items()))
+        numbers = [match.position.number for match in matches if match.source not in folded]
+        campaigns = {} if opened else campaigns_of(connection, numbers, search.criteria)
+        for position, source in matches:
+            campaign = campaigns.get(source)
+            if not campaign or position.time < campaign.since:
+                entries.append((position, None))
+            elif source not in folded:
+                folded[source] = campaign.since
+                if not (cursor and _began_above(connection, search.criteria, source, campaign, cursor)):
+                    entries.append((position, campaign))
+        before = matches[-1].position if len(matches) > request.limit else None
+        if before is None or len(entries) > request.limit // 2:
+            break
+
+    page = page_of(entries, request.limit, lambda entry: entry[0])
+    campaign_at = {position.number: campaign for position, campaign in page.items}
+    items = [
+        InboxEntry.model_construct(incident=incident, campaign=campaign_at[incident.number])
+        for incident in load_incidents(connection, list(campaign_at))
+    ]
+    return Page.model_construct(items=items, next=page.next or (before and str(before)))
+
+
+def _began_above(
+    connection: Connection, criteria: Criteria, source: bytes, campaign: Campaign, cursor: Position
+) -> bool:
+    """Whether an earlier page has shown this campaign."""
+    if campaign.latest != cursor.time:
+        return campaign.latest > cursor.time
+    tied = select(IncidentRow.number).where(IncidentRow.source == source, IncidentRow.time == cursor.time)
+    above = tied.where(UNINDEXED.number >= cursor.number, *criteria.conditions(UNINDEXED))
+    return connection.scalar(above.limit(1)) is not None

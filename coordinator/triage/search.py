@@ -1,0 +1,96 @@
+"""Finds the newest incidents that fit a filter, in a time that hardly depends on how many are stored.
+
+Neither database's planner can know whether a filter is rare or common at the recent end of the table, and a
+wrong guess reads all of it. So we count, up to a small limit, what each usable index would give. If one gives
+few rows, those are sorted. If none does, matches are common, and a walk back in time soon has a page of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, Connection, select, union_all
+
+from coordinator.paging import Limit, Page, page_of
+from coordinator.triage.filters import Criteria, IncidentFilter, criteria_of, within
+from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes
+from coordinator.triage.reports import StoredIncident, load_incidents
+from coordinator.triage.tables import IncidentRow
+
+FEW = 4000
+
+_Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
+
+
+class Position(NamedTuple):
+    """Where an incident stands in the order of lists."""
+
+    time: float
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.time:.17f}".rstrip("0") + f"_{self.number}"
+
+    @classmethod
+    def parse(cls, cursor: str | None) -> Self | None:
+        time, _, number = (cursor or "").partition("_")
+        return cls(float(time), int(number)) if cursor else None
+
+
+class Match(NamedTuple):
+    position: Position
+    source: bytes
+
+
+class IncidentRequest(IncidentFilter):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,11}\.[0-9]{0,17}_[0-9]{1,9}$")] | None = None
+    limit: Limit = 50
+
+
+class Search:
+    def __init__(self, connection: Connection, wanted: IncidentFilter) -> None:
+        self._connection = connection
+        prefer_indexes(connection)
+        self.criteria = criteria_of(connection, wanted)
+
+    def newest(
+        self, limit: int, before: Position | None = None, skip: Sequence[tuple[bytes, float]] = ()
+    ) -> list[Match]:
+        """`skip` leaves out what each of some sources did from a time on."""
+        row, plain = IncidentRow, UNINDEXED
+        bounds = self.criteria.in_time(row) + ([] if before is None else [row.time <= before.time])
+        query = select(row.time, row.number, row.source).where(
+            *self.criteria.conditions(plain),
+            *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
+            *((plain.source != source) | (plain.time < start) for source, start in skip),
+        )
+        if path := next((path for path in _paths(self.criteria) if self._gives_few(path, bounds)), None):
+            few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
+            query = query.where(row.number.in_(few)).order_by(plain.time.desc(), plain.number.desc())
+        else:
+            query = query.where(*bounds).order_by(row.time.desc(), row.number.desc())
+        found = self._connection.execute(query.limit(limit))
+        return [Match(Position(time, number), source) for time, number, source in found]
+
+    def _gives_few(self, path: _Path, bounds: _Path) -> bool:
+        probes = (select(IncidentRow.time).where(condition, *bounds) for condition in path)
+        return all(count_up_to(self._connection, probe, FEW) < FEW for probe in probes)
+
+
+def _paths(criteria: Criteria) -> Iterator[_Path]:
+    row = IncidentRow
+    if criteria.number is not None:
+        yield [row.number == criteria.number]
+    yield from ([within(row.source, keys)] for keys in criteria.sources)
+    yield from ([within(row.target, keys)] for keys in criteria.targets)
+    yield from ([within(row.source, keys), within(row.target, keys)] for keys in criteria.addresses)
+    yield from ([row.agent_id.in_(gateways)] for gateways in criteria.gateways)
+    if criteria.by_signature:
+        yield [criteria.of_signature(row)]
+
+
+def list_incidents(connection: Connection, request: IncidentRequest) -> Page[StoredIncident]:
+    matches = Search(connection, request).newest(request.limit + 1, Position.parse(request.cursor))
+    page = page_of(matches, request.limit, lambda match: match.position)
+    incidents = load_incidents(connection, [match.position.number for match in page.items])
+    return Page.model_construct(items=incidents, next=page.next)

@@ -1,0 +1,25 @@
+"""A display filter for an incident's packets."""
+
+import math
+
+from federation.incident import Incident
+
+_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmpv6"}
+_MARGIN_SECONDS = 2
+
+
+def display_filter(incident: Incident) -> str:
+    """Names an address or port only if it was the only one, so the filter never misses part of the attack."""
+    terms = [
+        f"{'ipv6' if ':' in address else 'ip'}.addr == {address}"
+        for address, count in ((incident.src_ip, incident.sources), (incident.dest_ip, incident.targets))
+        if count <= 1
+    ]
+    if protocol := _PROTOCOLS.get(incident.protocol):
+        one_port = incident.ports <= 1 and protocol in ("tcp", "udp")
+        if one_port or not terms:
+            terms.append(f"{protocol}.port == {incident.dest_port}" if one_port else protocol)
+    terms.append(f"frame.time_epoch >= {max(0, math.floor(incident.first_seen) - _MARGIN_SECONDS)}")
+    if incident.closed:
+        terms.append(f"frame.time_epoch <= {math.ceil(incident.last_seen) + _MARGIN_SECONDS}")
+    return " && ".join(terms)

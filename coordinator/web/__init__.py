@@ -1,0 +1,1 @@
+"""What the REST API and the dashboard share: the server, the app and its guards."""

@@ -1,0 +1,39 @@
+"""Puts the API and the dashboard together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from coordinator.api import access, events, fleet, incidents, labels, models, mutes, probes
+from coordinator.api.problems import PROBLEMS
+from coordinator.dashboard import admin_pages, fleet_pages, login, model_pages, triage_pages
+from coordinator.web.callers import Backend
+from coordinator.web.errors import handle_errors
+from coordinator.web.headers import SecurityHeaders
+
+MAX_BODY_BYTES = 65_536
+
+
+def create_app(backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="Meterwatch",
+        version=version("meterwatch"),
+        description="Times are epoch seconds. A list gives `items`, and `next` to pass as `cursor`.",
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    for api in (incidents, labels, mutes, fleet, models, events, access):
+        app.include_router(api.router, prefix="/api/v1", responses=PROBLEMS)
+    app.include_router(probes.router)
+    for pages in (login, triage_pages, fleet_pages, model_pages, admin_pages):
+        app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+    app.mount("/static", StaticFiles(packages=[("coordinator.dashboard", "static")]))
+    handle_errors(app)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+    app.add_middleware(SecurityHeaders)
+    return app

@@ -1,0 +1,9 @@
+"""Query parameters that many routes take."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from coordinator.paging import PageRequest
+
+Paging = Annotated[PageRequest, Query()]

@@ -1,0 +1,1 @@
+"""What either service hands to other tools: EVE alerts for a SIEM, webhooks and Prometheus metrics."""

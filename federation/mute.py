@@ -1,0 +1,42 @@
+"""An operator's request not to be told about some incidents for a while."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+
+from federation.incident import Category, Incident
+
+_network = lru_cache(maxsize=4096)(ip_network)
+
+
+@dataclass(frozen=True, slots=True)
+class Mute:
+    """Hides, from `start` to `end`, the incidents that fit every field that is set."""
+
+    id: int
+    start: float
+    end: float
+    source: str | None = None  # a network in CIDR notation
+    target: str | None = None
+    category: Category | None = None
+    kind: str | None = None
+
+    def hides(self, incident: Incident, at: float) -> bool:
+        return (
+            self.start <= at < self.end
+            and self.category in (None, incident.category)
+            and self.kind in (None, incident.kind)
+            and _covers(self.source, incident.src_ip, incident.sources)
+            and _covers(self.target, incident.dest_ip, incident.targets)
+        )
+
+
+def first_match(mutes: Iterable[Mute], incident: Incident, at: float) -> Mute | None:
+    return next((mute for mute in mutes if mute.hides(incident, at)), None)
+
+
+def _covers(network: str | None, main_address: str, addresses: int) -> bool:
+    # An incident names only its main address. If it has more, they may lie outside the network, and an
+    # attacker must not be able to hide behind a muted host.
+    return network is None or (addresses <= 1 and ip_address(main_address) in _network(network))

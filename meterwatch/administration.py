@@ -1,0 +1,37 @@
+"""How a command reaches the coordinator's state: as its owner, and on record in the audit log."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from coordinator.access import audit
+from coordinator.authority import Authority
+from coordinator.config import CoordinatorConfig
+from coordinator.database import Database
+from meterwatch.commands.options import act_as_owner_of
+
+
+def open_config(path: Path | None) -> CoordinatorConfig:
+    config = CoordinatorConfig.load(path)
+    act_as_owner_of(config.state_dir)
+    Authority.load(config.state_dir)  # says so if there is no coordinator yet
+    return config
+
+
+@contextmanager
+def reading(path: Path | None) -> Iterator[Connection]:
+    with closing(Database(open_config(path).database)) as database, database.engine.connect() as connection:
+        yield connection
+
+
+@contextmanager
+def changing(config: CoordinatorConfig, action: str, **details: object) -> Iterator[Connection]:
+    """A transaction that ends with its audit entry."""
+    with closing(Database(config.database)) as database, database.writer.begin() as connection:
+        yield connection
+        actor = os.environ.get("SUDO_USER") or getpass.getuser()
+        audit.record(connection, actor, audit.COMMAND_LINE, action, **details)

@@ -1,0 +1,182 @@
+"""The subcommands of `meterwatch coordinator` for users, tokens and backups."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from meterwatch.commands.options import ConfigOption, act_as_owner_of
+
+app = typer.Typer()
+user = typer.Typer(help="Who may sign in to the console.", no_args_is_help=True)
+token = typer.Typer(help="API tokens.", no_args_is_help=True)
+app.add_typer(user, name="user")
+app.add_typer(token, name="token")
+
+Role = Literal["viewer", "analyst", "admin"]
+UserOption = Annotated[str, typer.Option("--user", metavar="NAME")]
+
+
+@user.command("add")
+def add_user(
+    name: str, role: Annotated[Role, typer.Option()] = "viewer", config: ConfigOption = None
+) -> None:
+    """Add a user, and print their first password."""
+    from coordinator.access.users import NewUser, create_user
+    from meterwatch.administration import changing, open_config
+
+    new = NewUser.checked(name=name, role=role)
+    with changing(open_config(config), "user.create", user=new.name, role=role) as connection:
+        password = create_user(connection, new)
+    print(password)
+
+
+@user.command("list")
+def list_users(config: ConfigOption = None) -> None:
+    """List the users and their roles."""
+    from coordinator.access import users
+    from coordinator.paging import EVERYTHING
+    from meterwatch.administration import reading
+
+    with reading(config) as connection:
+        _print_rows((each.name, each.role) for each in users.list_users(connection, EVERYTHING).items)
+
+
+@user.command("role")
+def set_role(name: str, role: Role, config: ConfigOption = None) -> None:
+    """Give a user another role."""
+    from coordinator.access import users
+    from meterwatch.administration import changing, open_config
+
+    with changing(open_config(config), "user.role", user=name, role=role) as connection:
+        users.set_role(connection, name, role)
+
+
+@user.command("reset")
+def reset_password(name: str, config: ConfigOption = None) -> None:
+    """Print a new password for a user, and end their sessions."""
+    from coordinator.access import users
+    from meterwatch.administration import changing, open_config
+
+    with changing(open_config(config), "user.password", user=name) as connection:
+        password = users.set_password(connection, name, None)
+    print(password)
+
+
+@user.command("remove")
+def remove_user(name: str, config: ConfigOption = None) -> None:
+    """Remove a user, with their sessions and tokens."""
+    from coordinator.access import users
+    from meterwatch.administration import changing, open_config
+
+    with changing(open_config(config), "user.remove", user=name) as connection:
+        users.remove_user(connection, name)
+
+
+@token.command("create")
+def create_token(
+    name: Annotated[str, typer.Argument(help="What it is for.")],
+    owner: UserOption = "admin",
+    role: Annotated[Role | None, typer.Option(help="Default: the user's own.")] = None,
+    days: Annotated[float | None, typer.Option(help="Default: until it is revoked.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Print a new API token."""
+    from coordinator.access import credentials
+    from meterwatch.administration import changing, open_config
+
+    new = credentials.NewToken.checked(name=name, role=role, days=days)
+    with changing(open_config(config), "token.create", user=owner, **dict(new)) as connection:
+        issued = credentials.create_token(connection, owner, **dict(new))
+    print(issued.secret)
+
+
+@token.command("list")
+def list_tokens(config: ConfigOption = None) -> None:
+    """List the API tokens: id, user, role, expiry and name."""
+    from coordinator.access import credentials
+    from coordinator.paging import EVERYTHING
+    from meterwatch.administration import reading
+
+    with reading(config) as connection:
+        tokens = credentials.list_tokens(connection, EVERYTHING, None).items
+    _print_rows((each.id, each.user, each.role, _day(each.expires_at), each.name) for each in tokens)
+
+
+@token.command("revoke")
+def revoke_token(
+    token_id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**31 - 1)], config: ConfigOption = None
+) -> None:
+    """Revoke an API token."""
+    from coordinator.access import credentials
+    from meterwatch.administration import changing, open_config
+
+    with changing(open_config(config), "token.revoke", token=token_id) as connection:
+        credentials.revoke_token(connection, token_id, None)
+
+
+@app.command()
+def link(owner: UserOption = "admin", config: ConfigOption = None) -> None:
+    """Print a link that opens the dashboard signed in. It works once, within an hour."""
+    from coordinator.access.credentials import sign_in_path
+    from meterwatch.administration import changing, open_config
+
+    settings = open_config(config)
+    with changing(settings, "link.create", user=owner) as connection:
+        path = sign_in_path(connection, owner)
+    print(settings.console.url(settings.console.port) + path)
+
+
+@app.command()
+def backup(file: Path, config: ConfigOption = None) -> None:
+    """Write the database and the keys to a new file, also while the service runs."""
+    from coordinator.upkeep.backup import back_up
+    from meterwatch.administration import open_config
+
+    # Opened first, since root then becomes the service's user. It will hold private keys.
+    with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as archive:
+        try:
+            back_up(open_config(config), archive)
+        except BaseException:
+            archive.truncate(0)
+            with suppress(PermissionError):
+                file.unlink()
+            raise
+        archive.flush()
+        os.fsync(archive.fileno())
+    print(f"Wrote {file}. It holds the fleet's private keys: keep it safe.", file=sys.stderr)
+
+
+@app.command()
+def restore(
+    file: Path,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite the coordinator that is there.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Load a backup into the configured database and state folder. Stop the service first."""
+    from coordinator.config import CoordinatorConfig
+    from coordinator.upkeep import backup
+    from meterwatch.administration import changing
+
+    settings = CoordinatorConfig.load(config)
+    with file.open("rb") as archive:
+        act_as_owner_of(settings.state_dir)
+        backup.restore(settings, archive, replace)
+    with changing(settings, "backup.restore", file=file.name):
+        print(f"Restored into {settings.state_dir}.", file=sys.stderr)
+
+
+def _day(moment: float | None) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" if moment else "never"
+
+
+def _print_rows(rows: Iterable[Iterable[object]]) -> None:
+    for row in rows:
+        print(*row, sep="\t")
