@@ -14,7 +14,7 @@ class Architecture:
     widths: tuple[int, ...]  # the hidden layers; for the Transformer, those of its classifier
     dropout: float = 0.0
     heads: int = 4
-    tokens: int | None = None  # the Transformer's sequence length, by default one token per column
+    tokens: int = 4  # the Transformer's sequence length: Zhou and Wang's time step. At most one per column.
     ranges: tuple[tuple[float, float], ...] = ()  # each column's extremes in the training data, for `minmax`
 
     @classmethod

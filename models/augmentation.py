@@ -27,7 +27,7 @@ RECONSTRUCTION = 20.0
 
 
 def generate_rare_rows(samples: Samples, give_way: Callable[[], None]) -> Samples:
-    """New rows of the rare classes, drawing on torch's seeded generator. `give_way` is called at every step."""
+    """New rows of the rare classes, from torch's seeded generator. `give_way` is called at every step."""
     counts = samples.class_counts()
     wanted = np.clip(int(counts.max() * RARE_SHARE) - counts, 0, MOST_COPIES * counts) * (
         counts >= FEWEST_ROWS
@@ -85,7 +85,7 @@ class _ExchangeGan:
 
     @torch.no_grad()
     def generate(self, label: int, count: int) -> Samples:
-        """Valid rows: each keeps a real row's categories, and each number is one that the class really has."""
+        """Valid rows: each keeps a real row's categories, and each number occurs in the class."""
         labels = torch.full((count,), label)
         drawn = self._draw(labels)
         generated = self._exchange(self._inputs[drawn], labels)

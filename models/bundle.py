@@ -31,6 +31,7 @@ class Bundle:
     graph: bytes = field(repr=False)
     weights: Weights = field(repr=False)
     version: int = 0
+    origin: Mapping[str, Any] = field(default_factory=dict)  # which rows of a data set it was trained on
 
     @cached_property
     def digest(self) -> str:
@@ -76,6 +77,7 @@ class Bundle:
                 graph,
                 {name.removeprefix(_WEIGHT): arrays[name] for name in sorted(arrays)},
                 int(description["version"]),
+                dict(description["origin"]),
             )
             if bundle.digest != description["digest"]:
                 raise InputError(f"the {KIND} is damaged: its digest does not match")
@@ -93,6 +95,7 @@ class Bundle:
     def _description(self) -> dict[str, Any]:
         return {
             "version": self.version,
+            "origin": self.origin,
             "schema": asdict(self.schema),
             "architecture": asdict(self.architecture),
         }

@@ -51,15 +51,10 @@ class Transformer(nn.Module):
     def __init__(self, sources: np.ndarray, schema: Schema, architecture: Architecture) -> None:
         super().__init__()
         columns = len(schema.columns)
-        self.tokens, self.heads, self.dropout = (
-            architecture.tokens or columns,
-            architecture.heads,
-            architecture.dropout,
-        )
+        self.tokens = min(architecture.tokens, columns)
+        self.heads, self.dropout = architecture.heads, architecture.dropout
         if TOKEN_WIDTH % self.heads:
             raise InputError(f"the number of heads must divide {TOKEN_WIDTH}")
-        if self.tokens > columns:
-            raise InputError(f"{columns} columns cannot make {self.tokens} tokens")
         # members[token, input] is 1 where the input comes from one of the token's columns.
         members = np.arange(self.tokens)[:, None] == sources * self.tokens // columns
         self.register_buffer("members", torch.from_numpy(members).float(), persistent=False)

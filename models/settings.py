@@ -1,14 +1,33 @@
 """How to train. Free of torch, so that a coordinator can send these to its agents."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from feature_extractor.errors import InputError
+from models.architecture import ARCHITECTURES, Architecture, Encoding, ModelName
 
 Balance = Literal["none", "weights", "gan"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class NetworkChoice(Settings):
+    """One of the named architectures, and what to change in it."""
+
+    model: ModelName = "compact"
+    encoding: Encoding | None = None
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = Field(None, min_length=1, max_length=8)
+    dropout: float | None = Field(None, ge=0, lt=1)
+    heads: int | None = Field(None, ge=1)
+    tokens: int | None = Field(None, ge=1)
+
+    def architecture(self) -> Architecture:
+        changes = self.model_dump(include=set(NetworkChoice.model_fields) - {"model"}, exclude_none=True)
+        return replace(ARCHITECTURES[self.model], **changes)
 
 
 class TrainingSettings(Settings):
@@ -23,3 +42,16 @@ class TrainingSettings(Settings):
     inexactness: float | None = Field(
         None, gt=0, le=1
     )  # gamma: stop once the gradient has shrunk by this factor
+
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+def validated(kind: type[AnySettings], **options: Any) -> AnySettings:
+    """Settings from the command-line options that were given, or one line on the first that is wrong."""
+    try:
+        return kind(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = "".join(f"--{str(name).replace('_', '-')}: " for name in fault["loc"][:1])
+        raise InputError(option + fault["msg"].removeprefix("Value error, ")) from error

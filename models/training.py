@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from models.settings import Balance, TrainingSettings
 
 WARM_UP = 0.1  # share of the steps
 CLASS_WEIGHT_POWER = 0.25  # a class 10,000 times rarer weighs 10 times more
+BFLOAT16_WIDTH = 256  # from here on, half-precision products win back the cost of converting
 ROWS_PER_BLOCK = 2048  # encoded at a time: bounds the scratch memory, and the wait for `stop`
 
 Stop = Callable[[], bool]
@@ -110,6 +112,8 @@ class _Trainer:
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         encoder, network = restore_network(bundle)
         self._network = network.to(device)
+        wide = min(bundle.architecture.widths) >= BFLOAT16_WIDTH
+        self._bfloat16 = wide and torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._inputs = torch.empty(len(samples), len(encoder.sources), device=device)
         for start in range(0, len(samples), ROWS_PER_BLOCK):
             _give_way(self._stop)
@@ -145,7 +149,8 @@ class _Trainer:
         self._adam.gradient.zero_()
         for batch in batches:
             _give_way(self._stop)
-            logits = self._network(self._inputs.index_select(0, batch))
+            with torch.autocast("cpu") if self._bfloat16 else nullcontext():
+                logits = self._network(self._inputs.index_select(0, batch)).float()
             losses = functional.cross_entropy(logits, self._labels.index_select(0, batch), reduction="none")
             losses.dot(self._row_weights.index_select(0, batch).div_(rows)).backward()
         if self._settings.proximal:

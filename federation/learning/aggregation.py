@@ -31,8 +31,8 @@ def server_round(
 ) -> Aggregate:
     """For `robust` and `fedavg`. One bad update never fails the round.
 
-    `trusted` names the agents that hold operator labels. `previous`, the model that `bundle` was trained from,
-    matters only with momentum.
+    `trusted` names the agents that hold operator labels. `previous`, the model that `bundle` was trained
+    from, matters only with momentum.
     """
     decoded, left_out = {}, {}
     for agent in sorted(updates):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from models.settings import Settings
 
 DatasetName = Literal["nsl-kdd", "unsw-nb15"]
@@ -14,4 +16,5 @@ class DataChoice(Settings):
     split: SplitName = "merged"
     classes: ClassTable = "liang"  # NSL-KDD only
     ttl: bool = True  # UNSW-NB15 only
+    seed: int = Field(0, ge=0, lt=1 << 32)
     validation: bool = False  # score on rows cut from the training part, and leave the test part unseen

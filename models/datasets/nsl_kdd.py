@@ -23,7 +23,8 @@ LIANG_CLASSES = {
     "probe": ("ipsweep", "nmap", "portsweep", "satan", "saint", "mscan"),
     "r2l": ("spy", "warezclient", "ftp_write", "guess_passwd", "imap", "multihop", "phf", "warezmaster",
             "httptunnel", "named", "sendmail", "snmpgetattack", "xlock", "xsnoop"),
-    "u2r": ("buffer_overflow", "loadmodule", "perl", "rootkit", "ps", "snmpguess", "sqlattack", "worm", "xterm"),
+    "u2r": ("buffer_overflow", "loadmodule", "perl", "rootkit", "ps", "snmpguess", "sqlattack", "worm",
+            "xterm"),
 }  # fmt: skip
 USUALLY_R2L = ("snmpguess", "worm")
 

@@ -17,10 +17,10 @@ _DATASETS = {"nsl-kdd": nsl_kdd, "unsw-nb15": unsw_nb15}
 _NOT_TABLES = (".jpg", ".png", ".html", ".pdf", ".zip", ".names", ".py", ".ipynb", ".md")
 
 
-def load_split(data: Path, choice: DataChoice, seed: int) -> tuple[Samples, Samples]:
+def load_split(data: Path, choice: DataChoice) -> tuple[Samples, Samples]:
     """`data` is one file, the data set's folder, or a folder that holds it as NAME/ or data/NAME/."""
     parts = load_parts(data, choice)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(choice.seed)
     if choice.split == "official":
         if len(parts) < 2:
             raise InputError(f"{data}: the official split needs both the training and the test file")

@@ -63,12 +63,12 @@ class Table:
 
 
 def spelling(word: str) -> str:
-    """A name without case, quotes, KDD'99's trailing dot, or the choice between space, hyphen and underscore."""
+    """A name without case, quotes or KDD'99's trailing dot, and with underscores for spaces and hyphens."""
     return re.sub(r"[ -]", "_", word.strip(_PADDING).rstrip(".").lower())
 
 
 def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[str, str]) -> Table:
-    """Reads CSV or ARFF, gzipped if so named. A file without a header must have the width of one of `layouts`."""
+    """Reads CSV or ARFF, gzipped if so named. Without a header it must be as wide as one of `layouts`."""
     data = _contents(path)
     lines = data[:_PREAMBLE_BYTES].decode("utf-8-sig", errors="replace").splitlines()
     number, separator, fields = _first_row(path, lines, len(layouts[0]))

@@ -20,15 +20,16 @@ CLASSES = (
 # The rest of the 133 protocols are one sweep through the IP protocol numbers.
 _PROTOCOLS = ("tcp", "udp", "unas", "arp", "ospf", "sctp", "icmp", "igmp", "other")
 _SERVICES = (
-    "-", "dns", "http", "smtp", "ftp", "ftp-data", "pop3", "ssh", "ssl", "snmp", "dhcp", "radius", "irc", "other",
+    "-", "dns", "http", "smtp", "ftp", "ftp-data", "pop3", "ssh", "ssl", "snmp", "dhcp", "radius", "irc",
+    "other",
 )  # fmt: skip
 _STATES = ("FIN", "INT", "CON", "REQ", "RST", "other")
 
 # name: vocabulary, or (upper, pieces)
 _COLUMNS: dict[str, tuple] = {
     "dur": (63, 6), "proto": _PROTOCOLS, "service": _SERVICES, "state": _STATES,
-    "spkts": (1023, 10), "dpkts": (1023, 10), "sbytes": (2**17, 68), "dbytes": (2**17, 34), "rate": (2**20, 6),
-    "sttl": (255, 4), "dttl": (255, 4), "sload": (2**30, 6), "dload": (2**24, 6),
+    "spkts": (1023, 10), "dpkts": (1023, 10), "sbytes": (2**17, 68), "dbytes": (2**17, 34),
+    "rate": (2**20, 6), "sttl": (255, 4), "dttl": (255, 4), "sload": (2**30, 6), "dload": (2**24, 6),
     "sloss": (255, 6), "dloss": (255, 6), "sinpkt": (65_535, 6), "dinpkt": (4095, 4),
     "sjit": (65_535, 4), "djit": (65_535, 4), "swin": (255, 1), "stcpb": (2**32, 1), "dtcpb": (2**32, 1),
     "dwin": (255, 1), "tcprtt": (0.4, 4), "synack": (0.2, 4), "ackdat": (0.2, 4),

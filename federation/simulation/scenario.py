@@ -1,0 +1,106 @@
+"""Everything that decides a simulation's result, and the presets that fill it in."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from federation.learning.settings import Aggregation, Privacy, RoundSettings
+from models.architecture import ModelName
+from models.datasets.choice import DataChoice
+from models.settings import NetworkChoice, TrainingSettings, validated
+
+Mode = Literal["federated", "centralized", "local"]
+Attack = Literal["sign-flip", "scale", "noise", "label-flip", "backdoor"]
+Preset = Literal["tuned", "liang", "zhou"]
+
+LAST_RATE = 0.1  # of the first round's learning rate
+
+
+class Scenario(DataChoice, NetworkChoice, TrainingSettings):
+    """The defaults are those tuned for `compact`."""
+
+    mode: Mode = "federated"
+
+    clients: int = Field(12, ge=1, le=1000)
+    fraction: float = Field(1.0, gt=0, le=1)
+    uneven: bool = False
+    skew: float | None = Field(None, gt=0)
+
+    rounds: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(3, ge=1, le=10_000)
+    learning_rate: float = Field(0.02, gt=0, le=1)
+    weight_decay: float = Field(0.03, ge=0, le=1)
+    momentum: float = Field(0.7, ge=0, lt=1)
+    aggregation: Aggregation = "robust"
+    quantize: bool = True
+    dp_noise: float | None = Field(None, gt=0)
+    dp_clip: float = Field(1.0, gt=0)
+
+    attackers: int = Field(0, ge=0)
+    attack: Attack = "sign-flip"
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.attackers >= self.clients:
+            raise ValueError(f"{self.attackers} attackers leave none of the {self.clients} clients honest")
+        if self.attackers and self.mode != "federated":
+            raise ValueError("attackers need --mode federated")
+        return self
+
+    @property
+    def clients_per_round(self) -> int:
+        return max(round(self.fraction * self.clients), 1)
+
+    def data_choice(self) -> DataChoice:
+        return DataChoice(**self.model_dump(include=set(DataChoice.model_fields)))
+
+    def training(self, **changes: Any) -> TrainingSettings:
+        return TrainingSettings(**self.model_dump(include=set(TrainingSettings.model_fields)) | changes)
+
+    def round_settings(self, index: int) -> RoundSettings:
+        """With `anneal`, the learning rate also falls from round to round."""
+        fallen = (1 - LAST_RATE) * index / max(self.rounds - 1, 1) if self.anneal else 0
+        return RoundSettings(
+            # Each client balances its rows once, before the first round.
+            training=self.training(learning_rate=self.learning_rate * (1 - fallen), balance="none"),
+            aggregation=self.aggregation,
+            quantize=self.quantize,
+            momentum=self.momentum,
+            privacy=Privacy(clip=self.dp_clip, noise=self.dp_noise) if self.dp_noise else None,
+        )
+
+
+_AS_PUBLISHED = {
+    "aggregation": "fedavg", "quantize": False, "momentum": 0, "encoding": "minmax", "batch_size": 128,
+    "learning_rate": 0.001, "anneal": False, "epsilon": 1e-8, "weight_decay": 0, "balance": "none",
+}  # fmt: skip
+_PRESETS: dict[Preset, dict[str, Any]] = {
+    "tuned": {},
+    "liang": _AS_PUBLISHED
+    | {"model": "dnn", "clients": 50, "fraction": 0.1, "uneven": True, "epochs": 15, "rounds": 100},
+    # The paper gives neither mu, gamma nor the most local epochs.
+    "zhou": _AS_PUBLISHED
+    | {
+        "model": "transformer",
+        "rounds": 150,
+        "epochs": 5,
+        "balance": "gan",
+        "proximal": 0.01,
+        "inexactness": 0.5,
+    },
+}
+_TUNED: dict[ModelName, dict[str, Any]] = {
+    "compact": {},
+    "lean": {},
+    "dnn": {"learning_rate": 0.005},
+    "transformer": {"learning_rate": 0.005},
+}
+
+
+def make_scenario(preset: Preset = "tuned", **options: Any) -> Scenario:
+    """The options that are not None, over the preset's settings."""
+    chosen = {name: value for name, value in options.items() if value is not None}
+    fields = (_PRESETS[preset] or _TUNED[chosen.get("model", "compact")]) | chosen
+    if (fields.get("model"), fields.get("dataset")) == ("transformer", "unsw-nb15"):
+        fields.setdefault("dropout", 0.1)  # Table 6 of Zhou and Wang
+    return validated(Scenario, **fields)

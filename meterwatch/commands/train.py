@@ -1,0 +1,83 @@
+"""`meterwatch train`"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from feature_extractor.errors import InputError
+from meterwatch.commands import learning_options as shared
+from models.settings import NetworkChoice, TrainingSettings, validated
+
+
+def train(
+    output: Annotated[Path, Option("--output", "-o", help="Where to save the bundle.")] = Path(
+        "model.bundle"
+    ),
+    captures: shared.Captures = None,
+    excluded_networks: shared.ExcludedNetworks = None,
+    dataset: shared.Dataset = None,
+    data: shared.Data = shared.DEFAULT_DATA,
+    split: shared.Split = None,
+    classes: shared.Classes = None,
+    ttl: shared.Ttl = None,
+    validation: shared.Validation = None,
+    seed: shared.Seed = None,
+    start: Annotated[Path | None, Option("--from", help="Continue from this bundle.")] = None,
+    model: shared.Model = None,
+    encoding: shared.InputEncoding = None,
+    widths: shared.Widths = None,
+    dropout: shared.Dropout = None,
+    heads: shared.Heads = None,
+    tokens: shared.Tokens = None,
+    epochs: Annotated[int | None, Option(help="Passes over the rows. Default: 20.")] = None,
+    batch_size: shared.BatchSize = None,
+    learning_rate: shared.LearningRate = None,
+    weight_decay: shared.WeightDecay = None,
+    balance: shared.Balancing = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Make a model bundle from labelled captures, or from a data set's training part."""
+    from meterwatch.learning_output import print_scores, progress, require_writable
+    from models.bundle import Bundle
+    from models.scores import score
+
+    network = validated(
+        NetworkChoice, model=model, encoding=encoding, widths=shared.split_widths(widths), dropout=dropout,
+        heads=heads, tokens=tokens,
+    )  # fmt: skip
+    settings = validated(
+        TrainingSettings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate,
+        weight_decay=weight_decay, balance=balance,
+    )  # fmt: skip
+    if start and network.model_fields_set:
+        raise InputError("--from keeps the bundle's network: drop the options that choose one")
+    if captures and not model:
+        network = network.model_copy(update={"model": "lean"})
+    require_writable(output)
+    bundle = Bundle.load(start) if start else None
+    choice = shared.data_choice(
+        bundle, captures, excluded_networks,
+        dataset=dataset, split=split, classes=classes, ttl=ttl, validation=validation, seed=seed,
+    )  # fmt: skip
+    if captures:
+        from models.captures import capture_samples
+
+        rows, held_out = capture_samples(captures, exclude_networks=excluded_networks or ()), None
+    else:
+        from models.datasets.splits import load_split
+
+        rows, held_out = load_split(data, choice)
+    from models.training import fit, initial_bundle
+
+    bundle = bundle or initial_bundle(rows, network.architecture(), choice.seed)
+    shared.require_columns(bundle, rows)
+    with progress("epoch", settings.epochs) as advance:
+        bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: advance(""))
+    replace(bundle, origin={} if captures else choice.model_dump()).save(output)
+    print(f"{output}: {bundle.parameters:,} parameters, trained on {len(rows):,} rows", file=sys.stderr)
+    if held_out is None:
+        print("These scores are on the training rows. Judge the model on other networks.", file=sys.stderr)
+    print_scores(score(bundle, rows if held_out is None else held_out), as_json)

@@ -1,0 +1,68 @@
+"""How the learning commands show progress and scores."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.table import Table
+
+from feature_extractor.errors import InputError
+from models.scores import Scores
+
+
+@contextmanager
+def progress(unit: str, total: int) -> Iterator[Callable[[str], None]]:
+    """Yields a function to call after each step. Shows a bar on a terminal, and a line per step elsewhere."""
+    start, columns = time.monotonic(), (unit, MofNCompleteColumn(), BarColumn(), TimeRemainingColumn())
+    # No refresh thread: the simulation forks.
+    bar = Progress(
+        *columns,
+        "{task.description}",
+        console=Console(stderr=True),
+        auto_refresh=False,
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("", total=total)
+
+    def advance(note: str) -> None:
+        bar.update(task, advance=1, description=note, refresh=True)
+        if bar.disable:
+            done, seconds = bar.tasks[0].completed, time.monotonic() - start
+            print(f"{unit} {done}/{total}  {seconds:.0f} s  {note}".rstrip(), file=sys.stderr)
+
+    with bar:
+        yield advance
+
+
+def print_scores(scores: Scores, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(asdict(scores)))
+        return
+    table = Table("class", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("rows", "precision", "recall", "F1"):
+        table.add_column(heading, justify="right")
+    for name, row in zip(scores.classes, scores.confusion, strict=True):
+        if name in scores.recall:
+            figures = (f"{by_class[name]:.2%}" for by_class in (scores.precision, scores.recall, scores.f1))
+            table.add_row(name, f"{sum(row):,}", *figures)
+    Console(markup=False).print(table)
+    print(
+        f"\naccuracy {scores.accuracy:.2%}, macro-F1 {scores.macro_f1:.2%}, "
+        f"normal rows flagged {scores.false_positive_rate:.2%}"
+    )
+
+
+def require_writable(path: Path) -> None:
+    """So that a mistyped name is caught before the training, not after."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a file")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path}: its folder is missing or not writable")
