@@ -27,7 +27,7 @@ from models.training import balanced, fit, initial_bundle
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """The state after one round or, when centralized, after as many epochs as a round has."""
+    """The state after a round, after as many centralized epochs, or of one client that trained alone."""
 
     accuracy: float
     macro_f1: float
@@ -107,12 +107,13 @@ class _Run:
                     self._random.choice(len(clients), scenario.clients_per_round, replace=False).tolist()
                 )
                 jobs = {i: (bundle, previous, settings, residuals.get(i), self._seed()) for i in chosen}
-                replies = workers.run(Client.take_part, jobs)
+                replies = dict(zip(chosen, workers.run(Client.take_part, jobs), strict=True))
                 updates = {clients[i].name: reply.update for i, (reply, _) in replies.items()}
                 residuals |= {i: reply.residual for i, (reply, _) in replies.items()}
                 aggregate = _aggregate(bundle, previous, updates, settings, key)
                 if aggregate.weights is not None:
-                    bundle, previous = bundle.with_weights(aggregate.weights), bundle
+                    # The leap from random weights is no direction worth keeping to.
+                    bundle, previous = bundle.with_weights(aggregate.weights), bundle if index else None
                 turns.update(chosen)
                 left_out.update(list(aggregate.left_out))
                 sent += sum(map(len, updates.values()))
@@ -146,12 +147,14 @@ class _Run:
         clients, settings = self._clients(None), self._unfederated("none")
         with workers_for(clients, self._workers) as workers:
             jobs = {index: (self._start, settings, self._seed()) for index in range(len(clients))}
-            bundles = list(workers.run(_train_alone, jobs).values())
-        for bundle in bundles:
-            self._record(bundle, 0.0)
-        predicted = np.concatenate([predict(bundle, self._test) for bundle in bundles])
-        scores = Scores.of(self._test.schema.classes, np.tile(self._test.labels, len(bundles)), predicted)
-        return Result(self._scenario, bundles[0], scores, [])
+            answers = []
+            for bundle, seconds in workers.run(_train_alone, jobs):
+                answers.append(predict(bundle, self._test))
+                self._record(bundle, seconds)
+        labels = np.tile(self._test.labels, len(answers))
+        return Result(
+            self._scenario, bundle, Scores.of(bundle.schema.classes, labels, np.concatenate(answers)), []
+        )
 
     def _clients(self, key: FleetKey | None) -> list[Client]:
         scenario = self._scenario
@@ -164,8 +167,8 @@ class _Run:
             clients[index] = replace(client, samples=samples, attack=scenario.attack)
         seeds = [self._seed() for _ in clients]
         with workers_for(clients, self._workers if scenario.balance == "gan" else 1) as workers:
-            rows = workers.run(
-                _balance, {index: (scenario.balance, seed) for index, seed in enumerate(seeds)}
+            rows = list(
+                workers.run(_balance, {index: (scenario.balance, seed) for index, seed in enumerate(seeds)})
             )
         return [replace(client, samples=rows[index]) for index, client in enumerate(clients)]
 
@@ -201,5 +204,8 @@ def _balance(client: Client, balance: Balance, seed: int) -> Samples:
     return balanced(client.samples, balance, seed)
 
 
-def _train_alone(client: Client, start: Bundle, settings: TrainingSettings, seed: int) -> Bundle:
-    return fit(start, client.samples, settings, seed=seed)
+def _train_alone(
+    client: Client, start: Bundle, settings: TrainingSettings, seed: int
+) -> tuple[Bundle, float]:
+    clock = time.process_time()
+    return fit(start, client.samples, settings, seed=seed), time.process_time() - clock

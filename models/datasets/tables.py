@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -77,13 +78,17 @@ def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[st
     if len({spelling(field) for field in fields} & set(layouts[0])) > len(layouts[0]) // 2:
         names, skipped = fields, number
     names = names or _layout(path, number, fields, layouts)
+    decimal = "," if _has_decimal_commas(lines, separator) else "."
     try:
-        cells = pd.read_csv(
-            io.BytesIO(data), sep=separator, decimal="," if _has_decimal_commas(lines, separator) else ".",
-            header=None, names=range(max(len(names), len(fields))), index_col=False, skiprows=skipped,
-            skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, na_values=[""],
-            encoding_errors="replace", low_memory=False,
-        )  # fmt: skip
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            cells = pd.read_csv(
+                io.BytesIO(data), sep=separator, decimal=decimal, header=None, index_col=False,
+                names=range(max(len(names), len(fields))), skiprows=skipped, skip_blank_lines=False,
+                skipinitialspace=True, keep_default_na=False, na_values=[""], encoding_errors="replace",
+                low_memory=False,
+            )  # fmt: skip
+    except pd.errors.ParserWarning as error:
+        raise InputError(f"{path}, line {skipped + 1}: more cells than the header has names") from error
     except pd.errors.ParserError as error:
         raise InputError(f"{path}: {str(error).rpartition('error: ')[2].strip()}") from error
     cells = cells.iloc[:, : len(names)].set_axis(
