@@ -32,6 +32,7 @@ class NetworkChoice(Settings):
 
 class TrainingSettings(Settings):
     epochs: int = Field(20, ge=1, le=10_000)
+    fewest_steps: int = Field(0, ge=0, le=1_000_000)  # few rows get more epochs, to reach this many
     batch_size: int = Field(128, ge=1, le=65_536)
     learning_rate: float = Field(0.005, gt=0, le=1)
     anneal: bool = True  # warm up, then fall linearly to zero; otherwise the rate is constant

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from feature_extractor.errors import InputError
 from models.architecture import COMPACT, Architecture
 from models.augmentation import generate_rare_rows
 from models.bundle import Bundle
 from models.encoders import measured_ranges
+from models.gradients import gradient_adder
 from models.networks import restore_network, untrained_bundle, weights_of
 from models.optimizer import Adam
 from models.samples import Samples
@@ -22,7 +21,6 @@ from models.settings import Balance, TrainingSettings
 
 WARM_UP = 0.1  # share of the steps
 CLASS_WEIGHT_POWER = 0.25  # a class 10,000 times rarer weighs 10 times more
-BFLOAT16_WIDTH = 256  # from here on, half-precision products win back the cost of converting
 ROWS_PER_BLOCK = 2048  # encoded at a time: bounds the scratch memory, and the wait for `stop`
 
 Stop = Callable[[], bool]
@@ -68,7 +66,7 @@ def fit(
     _seed_torch(seed)
     trainer = _Trainer(bundle, samples, settings, stop)
     good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
-    for _ in range(settings.epochs):
+    for _ in range(trainer.epochs):
         trainer.run_epoch()
         if on_epoch:
             on_epoch(trainer.bundle())
@@ -112,8 +110,6 @@ class _Trainer:
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         encoder, network = restore_network(bundle)
         self._network = network.to(device)
-        wide = min(bundle.architecture.widths) >= BFLOAT16_WIDTH
-        self._bfloat16 = wide and torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._inputs = torch.empty(len(samples), len(encoder.sources), device=device)
         for start in range(0, len(samples), ROWS_PER_BLOCK):
             _give_way(self._stop)
@@ -123,7 +119,9 @@ class _Trainer:
         self._row_weights = torch.tensor(samples.weights / samples.weights.mean(), device=device)
         self._adam = Adam(self._network.parameters(), settings.epsilon, settings.weight_decay)
         self._anchor = self._adam.weights.clone()
-        self._steps = settings.epochs * math.ceil(len(samples) / settings.batch_size)
+        self._add_gradient = gradient_adder(self._network, bundle.architecture)
+        self._batches = math.ceil(len(samples) / settings.batch_size)
+        self.epochs = max(settings.epochs, math.ceil(settings.fewest_steps / self._batches))
 
     def bundle(self) -> Bundle:
         if not self._adam.weights.isfinite().all():
@@ -134,7 +132,7 @@ class _Trainer:
         self._network.train()
         order = torch.randperm(len(self._labels)).to(self._labels.device)
         # Equal batches: a last one of a few rows would take a full step on noise.
-        for batch in order.tensor_split(math.ceil(len(order) / self._settings.batch_size)):
+        for batch in order.tensor_split(self._batches):
             self._differentiate([batch], len(batch))
             self._adam.step(self._learning_rate())
 
@@ -149,15 +147,15 @@ class _Trainer:
         self._adam.gradient.zero_()
         for batch in batches:
             _give_way(self._stop)
-            with torch.autocast("cpu") if self._bfloat16 else nullcontext():
-                logits = self._network(self._inputs.index_select(0, batch)).float()
-            losses = functional.cross_entropy(logits, self._labels.index_select(0, batch), reduction="none")
-            losses.dot(self._row_weights.index_select(0, batch).div_(rows)).backward()
+            row_weights = self._row_weights.index_select(0, batch).div_(rows)
+            self._add_gradient(
+                self._inputs.index_select(0, batch), self._labels.index_select(0, batch), row_weights
+            )
         if self._settings.proximal:
             self._adam.gradient.add_(self._adam.weights - self._anchor, alpha=self._settings.proximal)
 
     def _learning_rate(self) -> float:
         if not self._settings.anneal:
             return self._settings.learning_rate
-        done = (self._adam.steps + 0.5) / self._steps
+        done = (self._adam.steps + 0.5) / (self.epochs * self._batches)
         return self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))

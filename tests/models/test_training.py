@@ -6,6 +6,8 @@ import torch
 
 from feature_extractor.errors import InputError
 from models.architecture import ARCHITECTURES, LEAN
+from models.gradients import by_autograd, gradient_adder
+from models.networks import restore_network
 from models.optimizer import Adam
 from models.samples import Samples
 from models.scores import score
@@ -84,3 +86,25 @@ def test_adam_steps_as_torchs_does():
         adam.step(0.1)
         reference.step()
     assert torch.allclose(ours, theirs, atol=1e-6)
+
+
+def test_the_chain_rule_agrees_with_autograd():
+    samples = toy_samples()
+    encoder, network = restore_network(initial_bundle(samples, LEAN))
+    adam = Adam(network.parameters())
+    batch = (
+        torch.from_numpy(encoder.encode(samples.features)),
+        torch.from_numpy(samples.labels),
+        torch.rand(1000),
+    )
+    by_autograd(network, False, *batch)
+    expected = adam.gradient.clone()
+    gradient_adder(network, LEAN)(*batch)
+    assert torch.allclose(adam.gradient, 2 * expected, atol=1e-4)
+
+
+def test_few_rows_get_more_epochs():
+    samples, seen = toy_samples()[:20], []
+    settings = TrainingSettings(epochs=1, batch_size=10, fewest_steps=9)
+    fit(initial_bundle(samples, LEAN), samples, settings, on_epoch=seen.append)
+    assert len(seen) == 5
