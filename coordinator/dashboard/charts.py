@@ -12,7 +12,7 @@ from coordinator.triage.tallies import DAY, Slice
 from federation.incident import Category, Incident
 
 _X_TICKS = 5
-_MIN_SLOTS = 20
+_MIN_SLOTS = 12
 _MIN_HEIGHT = 1.2  # so that a single incident shows beside a flood of them
 
 Tick = tuple[float, str]

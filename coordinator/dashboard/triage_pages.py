@@ -19,7 +19,7 @@ from coordinator.triage.labels import LabelRequest, list_labels
 from coordinator.triage.mutes import MuteRequest, list_mutes
 from coordinator.triage.search import IncidentRequest
 from coordinator.triage.sites import site_names
-from coordinator.triage.tallies import SLICES, Span
+from coordinator.triage.tallies import SLICES, Span, fitting_span
 from coordinator.triage.workflow import list_notes
 from coordinator.web.callers import Viewer
 from coordinator.web.parameters import Paging
@@ -28,8 +28,9 @@ router = APIRouter()
 
 
 @router.get("/")
-def overview_page(request: Request, caller: Viewer, span: Span = "24h") -> Response:
+def overview_page(request: Request, caller: Viewer, span: Span | None = None) -> Response:
     with caller.read() as connection:
+        span = span or fitting_span(connection, time.time())
         seen = overview(connection, span, time.time())
         frame = frame_for(connection, request, caller)
     chart = incidents_chart(seen.incidents.over_time)

@@ -8,22 +8,24 @@ from typing import Any, NamedTuple, get_args
 
 import prometheus_client
 from pydantic import ValidationError
-from sqlalchemy import Connection, Row, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, insert, select
 
 from coordinator.database import upsert
 from coordinator.triage import ledger
 from coordinator.triage.addresses import address_key
+from coordinator.triage.bulk import insert_incidents, update_incidents
 from coordinator.triage.mutes import MuteList, count_hidden
 from coordinator.triage.reports import believable, stored_form
 from coordinator.triage.signatures import Traits, traits_of
 from coordinator.triage.tables import IncidentRow, Note, Signature, Status
 from coordinator.triage.tallies import TallyChanges
-from federation.incident import Incident, Severity
+from federation.incident import Category, Incident, Severity
 
 _CHUNK = 2000  # well within both databases' limits on parameters
 _WORST_FIRST = get_args(Severity)
 
 STORED = prometheus_client.Counter("meterwatch_incidents", "New incidents, muted ones too", ["category"])
+_STORED_OF = {category: STORED.labels(category) for category in get_args(Category)}
 MALFORMED = prometheus_client.Counter("meterwatch_malformed_incidents", "Reports that could not be stored")
 log = logging.getLogger(__name__)
 
@@ -125,7 +127,7 @@ class _Batch:
             | {"number": self._last_number, "key": key, "agent_id": report.agent_id, "time": time}
             | {"received_at": self._received_at, "status": status, "mute_id": mute_id}
         )
-        STORED.labels(report.incident.category).inc()
+        _STORED_OF[report.incident.category].inc()
         return status
 
     def _revise(self, stored: Row, report: _Report) -> Status:
@@ -142,7 +144,7 @@ class _Batch:
             self._tallies.add(stored.time, stored.category, -1)
         if status != "muted":
             self._tallies.add(stored.time, report.incident.category, 1)
-        self._revised.append(report.columns | {"which": stored.number, "status": status, "mute_id": mute_id})
+        self._revised.append(report.columns | {"number": stored.number, "status": status, "mute_id": mute_id})
         return status
 
     def _reopen(self, number: int, why: str) -> Status:
@@ -150,16 +152,13 @@ class _Batch:
         return "new"
 
     def _write(self) -> None:
-        signatures = {report.traits for report in self._reports.values()}
         connection = self._connection
-        for statement, rows in (
-            (upsert(connection, Signature).on_conflict_do_nothing(), [each._asdict() for each in signatures]),
-            (insert(IncidentRow), self._added),
-            (update(IncidentRow).where(IncidentRow.number == bindparam("which")), self._revised),
-            (insert(Note), self._notes),
-        ):
-            if rows:
-                connection.execute(statement, rows)
+        signatures = [each._asdict() for each in {report.traits for report in self._reports.values()}]
+        connection.execute(upsert(connection, Signature).on_conflict_do_nothing(), signatures)
+        insert_incidents(connection, self._added)
+        update_incidents(connection, self._revised)
+        if self._notes:
+            connection.execute(insert(Note), self._notes)
         ledger.record_last_number(connection, self._last_number)
         self._tallies.save(connection)
         count_hidden(connection, self._hidden, self._received_at)

@@ -66,3 +66,9 @@ def incidents_over_time(connection: Connection, span: Span, now: float) -> list[
     for index, category, incidents in connection.execute(query):
         slices[index].incidents[category] = incidents
     return slices
+
+
+def fitting_span(connection: Connection, now: float) -> Span:
+    """A day, unless all that is known happened in the last hour and would make a single bar."""
+    first = connection.scalar(select(func.min(Tally.start)).where(Tally.seconds == MINUTE))
+    return "1h" if first and now - first < HOUR - MINUTE else "24h"

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import logging
 import socket
 import time
 from datetime import UTC, datetime
@@ -35,16 +34,28 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-class EveFile(RotatingFileHandler):
+class EveFile:
+    """Writes whole lines or none. logging's own `emit` hides a full disk, and repeats lines after one."""
+
     def __init__(self, path: Path, megabytes: float, files_kept: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        super().__init__(path, maxBytes=int(megabytes * 1e6), backupCount=files_kept, encoding="utf-8")
+        path.open("a").close()  # a bad path fails at the start, not at the first alert
+        self._path = path
+        self._max_bytes = megabytes * 1e6
+        self._rotation = RotatingFileHandler(path, backupCount=files_kept, delay=True)
 
     def send(self, line: str, severity: Severity) -> None:
-        self.emit(logging.makeLogRecord({"msg": line}))
+        content = f"{line}\n".encode()
+        if self._path.exists() and self._path.stat().st_size + len(content) > self._max_bytes:
+            self._rotation.doRollover()
+        with self._path.open("ab", buffering=0) as file:
+            size = file.tell()
+            if file.write(content) < len(content):
+                file.truncate(size)
+                raise OSError("no space left for a whole line")
 
-    def handleError(self, record: logging.LogRecord) -> None:
-        raise  # logging would swallow a full disk
+    def close(self) -> None:
+        self._rotation.close()
 
 
 class Syslog:

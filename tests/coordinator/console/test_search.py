@@ -1,0 +1,131 @@
+import random
+import time
+from collections import defaultdict
+from ipaddress import ip_address, ip_network
+
+import pytest
+
+from coordinator.triage import search
+from coordinator.triage.inbox import inbox
+from coordinator.triage.search import IncidentRequest, list_incidents
+from coordinator.triage.workflow import set_status
+from tests.incidents import incident
+
+NOW = int(time.time())
+ADDRESSES = ["10.0.0.1", "10.0.1.9", "10.1.0.1", "9.255.255.255", "11.0.0.0", "2001:db8::7", "::a00:1"]
+
+
+def every_page(store, listing, **wanted):
+    items, cursor = [], None
+    while True:
+        with store.read() as connection:
+            page = listing(connection, IncidentRequest(**wanted, cursor=cursor))
+        items += page.items
+        if (cursor := page.next) is None:
+            return items
+
+
+@pytest.fixture
+def history(store):
+    """Many share a time, as a batch from a gateway with a wrong clock does."""
+    chance = random.Random(1)
+    for place in range(90):
+        source = chance.choice(ADDRESSES) if place % 3 else f"192.0.2.{place}"
+        each = incident(
+            at=NOW - 100 * chance.randrange(1, 25),
+            category=chance.choice(["dos", "probe"]),
+            severity=chance.choice(["low", "high"]),
+            src_ip=source,
+            dest_ip=chance.choice(ADDRESSES),
+        )
+        store.report(each, by=chance.choice(["north-1", "north-2", "south"]))
+    with store.write() as connection:
+        set_status(connection, range(1, 90, 4), "closed", "ana", NOW)
+    return every_page(store, list_incidents, limit=500)
+
+
+def inside(network, *addresses):
+    return any(ip_address(address) in ip_network(network) for address in addresses)
+
+
+FILTERS = [
+    ({}, lambda _: True),
+    ({"status": "open"}, lambda each: each.status == "new"),
+    (
+        {"status": "closed", "category": ["dos"]},
+        lambda each: (each.status, each.category) == ("closed", "dos"),
+    ),
+    (
+        {"severity": ["high"], "site": "south"},
+        lambda each: (each.severity, each.agent_id) == ("high", "south"),
+    ),
+    ({"site": "North"}, lambda each: each.agent_id != "south"),
+    ({"address": "10.0.0.0/8"}, lambda each: inside("10.0.0.0/8", each.src_ip, each.dest_ip)),
+    ({"source": "2001:db8::/32"}, lambda each: each.src_ip == "2001:db8::7"),
+    ({"target": "0.0.0.0/0"}, lambda each: "." in each.dest_ip),
+    ({"since": NOW - 1000, "until": NOW - 500}, lambda each: NOW - 1000 <= each.time < NOW - 500),
+    (
+        {"q": "10.0. dos"},
+        lambda each: each.category == "dos" and inside("10.0.0.0/16", each.src_ip, each.dest_ip),
+    ),
+]
+
+
+@pytest.mark.parametrize("few", [1, 4000], ids=["walking by time", "through an index"])
+def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few):
+    monkeypatch.setattr(search, "FEW", few)
+    assert len(history) == 90
+    newest_first = sorted(history, key=lambda each: (each.time, each.number), reverse=True)
+    for wanted, fits in FILTERS:
+        expected = [each.number for each in newest_first if fits(each)]
+        assert expected
+        assert [each.number for each in every_page(store, list_incidents, **wanted, limit=7)] == expected
+
+
+@pytest.mark.parametrize("limit", [2, 50])
+def test_the_inbox_shows_each_campaign_once_and_loses_nothing(store, history, limit):
+    by_source = defaultdict(list)
+    for each in history:
+        if each.status == "new":
+            by_source[each.src_ip].append(each)
+    expected = {}
+    for group in by_source.values():
+        gateways = len({each.agent_id for each in group})
+        expected |= (
+            {group[0].number: (len(group), gateways)}
+            if gateways > 1
+            else {each.number: None for each in group}
+        )
+    entries = every_page(store, inbox, status="open", limit=limit)
+    shown = [
+        (each.incident.number, each.campaign and (each.campaign.incidents, each.campaign.gateways))
+        for each in entries
+    ]
+    assert sorted(shown) == sorted(expected.items())
+    assert any(expected.values())
+    assert len(every_page(store, inbox, status="open", source="10.0.0.1")) == len(by_source["10.0.0.1"])
+
+
+def test_search_reads_words_addresses_sites_and_numbers(store):
+    store.report(incident())
+    guessing = {"category": "r2l", "kind": "password-guessing", "technique": "T1110"}
+    store.report(
+        incident(**guessing, summary="40 SSH guesses on 2001:db8::5", dest_ip="2001:db8::5"), by="south"
+    )
+    for text, numbers in {
+        "syn SCAN": [1],
+        "SYN scan of 1,000 ports on 10.0.0.5": [1],
+        "guess": [2],
+        "password-guessing": [2],
+        "t1110": [2],
+        "r2l": [2],
+        "2001:DB8::5": [2],
+        "10.0.0.5:22": [1],
+        "172.16.*": [1, 2],
+        "North": [1],
+        "ssh south": [2],
+        "#2": [2],
+        "ssh scan": [],
+        "%": [],
+    }.items():
+        assert sorted(each.number for each in every_page(store, list_incidents, q=text)) == numbers, text
