@@ -1,0 +1,1 @@
+"""Files and interfaces in, batches of frames out."""

@@ -1,0 +1,41 @@
+"""Machine operations that Python has no spelling for. `compiler` supplies their code."""
+
+from enum import IntEnum
+from typing import TypeVar
+
+from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.layout import Bytes
+
+Member = TypeVar("Member", bound=IntEnum)
+
+
+def clear(record: object) -> None:
+    """Zero a record."""
+
+
+def copy(target: object, source: object) -> None:
+    """Copy a record as a block, where assignment would move one byte at a time."""
+
+
+def copy_from_c(target: Bytes, address: int) -> None:
+    """Fill `target` from memory that a C library owns."""
+
+
+def prefetch(array: object, index: int) -> None:
+    """Start fetching an element into the cache. The tables outgrow it, and waiting is the main cost."""
+
+
+def folded_product(left: int, right: int) -> int:  # type: ignore[empty-body]
+    """The two halves of the 128-bit product, xored."""
+
+
+def member(enum: type[Member], value: int) -> Member:
+    """What numba lacks: an enum's member by its value."""
+    return enum(value)
+
+
+@kernel
+def mix(secret: int, left: int, right: int) -> int:
+    """A keyed hash of two words. A sender who does not know `secret` cannot choose collisions."""
+    other_secret = folded_product(secret, 0x1E3779B97F4A7C15)
+    return folded_product(folded_product(left ^ secret, right ^ other_secret), 0x2545F4914F6CDD1D)

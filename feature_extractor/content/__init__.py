@@ -1,0 +1,1 @@
+"""What payloads say about logins and shells. Only counts are kept."""

@@ -1,0 +1,1 @@
+"""A frame in, addresses, ports and payload out. Each decoder knows one header."""

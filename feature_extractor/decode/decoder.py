@@ -1,0 +1,95 @@
+"""Takes a frame through its headers, one decoder after another."""
+
+from feature_extractor.compiled.intrinsics import copy
+from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.layout import Bytes
+from feature_extractor.decode import ip, link, lowpan, transport, tunnels, wifi
+from feature_extractor.decode.packet import Layer, Packet, Skip, skip
+
+MAX_HEADERS = 32  # room for five tunnels, each with its own link header and VLAN tag
+
+
+@kernel
+def _rare_header(packet: Packet, data: Bytes, layer: Layer) -> Layer:
+    if layer == Layer.LLC:
+        return link.llc(packet, data)
+    if layer == Layer.COOKED:
+        return link.cooked(packet, data)
+    if layer == Layer.COOKED_V2:
+        return link.cooked_v2(packet, data)
+    if layer == Layer.LOOPBACK:
+        return link.loopback(packet, data)
+    if layer == Layer.PPP:
+        return link.ppp(packet, data)
+    if layer == Layer.PPPOE:
+        return link.pppoe(packet, data)
+    if layer == Layer.CISCO_HDLC:
+        return link.cisco_hdlc(packet, data)
+    if layer == Layer.MPLS:
+        return link.mpls(packet, data)
+    if layer == Layer.NFLOG:
+        return link.nflog(packet, data)
+    if layer == Layer.RADIOTAP:
+        return wifi.radiotap(packet, data)
+    if layer == Layer.WIFI:
+        return wifi.wifi(packet, data)
+    if layer == Layer.WPAN_WITH_CHECKSUM:
+        packet.end -= 2
+        return Layer.WPAN
+    if layer == Layer.WPAN:
+        return lowpan.wpan(packet, data)
+    if layer == Layer.LOWPAN:
+        return lowpan.lowpan(packet, data)
+    if layer == Layer.IPV6_EXTENSION:
+        return ip.ipv6_extension(packet, data)
+    if layer == Layer.GRE:
+        return tunnels.gre(packet, data)
+    if layer == Layer.ERSPAN:
+        return tunnels.erspan(packet, data)
+    if layer == Layer.VXLAN:
+        return tunnels.vxlan(packet, data)
+    if layer == Layer.GENEVE:
+        return tunnels.geneve(packet, data)
+    if layer == Layer.GTP:
+        return tunnels.gtp(packet, data)
+    if layer == Layer.ZEP:
+        return tunnels.zep(packet, data)
+    return skip(packet, Skip.ARP)
+
+
+@kernel
+def _header(packet: Packet, data: Bytes, layer: Layer) -> Layer:
+    if layer == Layer.ETHERNET:
+        return link.ethernet(packet, data)
+    if layer == Layer.IP:
+        return ip.ip(packet, data)
+    if layer == Layer.TCP:
+        return transport.tcp(packet, data)
+    if layer == Layer.UDP:
+        return transport.udp(packet, data)
+    if layer == Layer.ICMP:
+        return transport.icmp(packet, data)
+    if layer == Layer.VLAN:
+        return link.vlan(packet, data)
+    return _rare_header(packet, data, layer)
+
+
+@kernel
+def decode(packet: Packet, outer: Packet, data: Bytes, layer: Layer) -> Layer:
+    """Read down to the innermost TCP, UDP or ICMP header. Returns DECODED, SKIPPED or FRAGMENT.
+
+    UDP to a tunnel's port that carries no connection counts as plain UDP, so those ports hide nothing.
+    `outer` is scratch space for that.
+    """
+    in_udp_tunnel, headers = False, 0
+    while layer > Layer.FRAGMENT:
+        was_udp = layer == Layer.UDP
+        headers += 1
+        layer = _header(packet, data, layer) if headers <= MAX_HEADERS else skip(packet, Skip.NESTED_TOO_DEEP)
+        if was_udp and layer > Layer.FRAGMENT:
+            copy(outer, packet)
+            in_udp_tunnel = True
+    if layer == Layer.SKIPPED and in_udp_tunnel:
+        copy(packet, outer)
+        return Layer.DECODED
+    return layer

@@ -1,0 +1,1 @@
+"""The flow table: packets in, connections with states and timers out."""

@@ -1,0 +1,97 @@
+"""Runs the compiled path over a source of frames."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from feature_extractor.capture.frames import Source
+from feature_extractor.columns import COLUMNS, KDD_TRAFFIC_COLUMNS
+from feature_extractor.compiled.layout import SECOND, allocate
+from feature_extractor.decode.packet import Skip
+from feature_extractor.errors import InputError
+from feature_extractor.pipeline import Pipeline, Stop, process
+from feature_extractor.records import RecordBatch
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """`read` is always `used` plus all of `skipped`."""
+
+    read: int
+    used: int
+    skipped: dict[str, int]
+    connections: int
+    evicted: int  # unfinished connections that were ended to make room
+    in_table: int
+
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        return (
+            f"{self.read:,} packets read = {self.used:,} used + {sum(self.skipped.values()):,} skipped"
+            + (f" ({reasons})" if reasons else "")
+            + f"; {self.connections:,} connections"
+            + (f", {self.evicted:,} evicted from the full table" if self.evicted else "")
+        )
+
+
+class Sensor:
+    """Gives the detector's snapshots or, with `final_only`, one record for each finished connection."""
+
+    def __init__(self, final_only: bool = False) -> None:
+        self._memory = allocate(Pipeline)
+        self._state = self._memory[0]
+        self._state["final_only"] = final_only
+        self._state["kdd_windows"] = True
+        self._state["flows"]["secret"] = secrets.randbits(62)
+
+    def limit_to(self, columns: Iterable[str]) -> None:
+        """Say which columns will be read. KDD's traffic windows are costly, and stay zero if none is."""
+        self._state["kdd_windows"] = not set(KDD_TRAFFIC_COLUMNS).isdisjoint(columns)
+
+    def read(self, source: Source) -> Iterator[RecordBatch]:
+        """Files give full batches, the same however they are read. An interface gives several a second."""
+        step, frames = process.bind(self._memory, source.batch), source.batch[0]
+        for _ in source.fill():
+            while step() == Stop.RECORDS_FULL:
+                yield self._take(False)
+            if frames["ends_capture"] or frames["is_live"]:
+                if frames["ends_stream"]:
+                    self._require_known_link()
+                yield self._take(bool(frames["ends_capture"]))
+
+    def _require_known_link(self) -> None:
+        totals = self._state["totals"]
+        if 0 < totals["read"] == totals["skipped"][Skip.UNSUPPORTED_LINK_TYPE]:
+            raise InputError(
+                f"none of the {totals['read']:,} packets can be decoded: "
+                f"unsupported link type {totals['unsupported_link_type']}"
+            )
+
+    def totals(self) -> Totals:
+        totals, flows = self._state["totals"], self._state["flows"]
+        skipped = {
+            reason.name.lower().replace("_", " "): int(count)
+            for reason, count in zip(Skip, totals["skipped"], strict=True)
+            if count
+        }
+        return Totals(
+            read=int(totals["read"]),
+            used=int(totals["used"]),
+            skipped=skipped,
+            connections=int(flows["opened"]),
+            evicted=int(totals["evicted"]),
+            in_table=int(flows["size"]),
+        )
+
+    def _take(self, ends_capture: bool) -> RecordBatch:
+        records, clock = self._state["records"], self._state["clock"]
+        count, records["count"] = int(records["count"]), 0
+        connections = records["connections"][:count]
+        features = records["features"][:count].view(np.float32).reshape(count, len(COLUMNS))
+        # Connections end in no useful order, so final records are sorted as far as a batch allows.
+        order = connections["flow_id"].argsort() if self._state["final_only"] else np.arange(count)
+        now = int(clock["now"])
+        epoch = (now - int(clock["offset"])) / SECOND
+        return RecordBatch(connections.take(order), features.take(order, axis=0), epoch, now, ends_capture)

@@ -1,0 +1,1 @@
+"""What other connections did lately."""
