@@ -1,0 +1,30 @@
+"""Keys for the rows of a batch, and the rows that share one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feature_extractor.addresses import Words
+
+Rows = NDArray[np.intp]
+_ODD_MULTIPLIER = np.int64(-0x61C8864680B583EB)
+
+
+def fingerprints(addresses: NDArray[Any], extra: Any = 0) -> NDArray[np.int64]:
+    """One well-mixed word for each address and `extra`. It is the same in every run, so it can be stored."""
+    word = addresses["high"] * _ODD_MULTIPLIER ^ addresses["low"]
+    word = (word ^ word >> 32) * _ODD_MULTIPLIER + extra
+    return (word ^ word >> 29) * _ODD_MULTIPLIER
+
+
+def grouped(keys: NDArray[Any]) -> Iterator[Rows]:
+    """The positions of each distinct key, in their order."""
+    if len(keys):
+        order = keys.argsort(kind="stable")
+        yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def words(address: Any) -> Words:
+    return int(address["high"]), int(address["low"])
