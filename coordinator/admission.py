@@ -1,7 +1,6 @@
 """Decides who gets a certificate: the holder of an unused token, or of an enrolled key."""
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -26,15 +25,6 @@ def membership(config: CoordinatorConfig, authority: Authority, name: str = "", 
         broker_tls=config.broker.tls,
         heartbeat_seconds=config.heartbeat_seconds,
     )
-
-
-def check_proof(application: Application) -> None:
-    try:
-        Ed25519PublicKey.from_public_bytes(application.public_key).verify(
-            application.proof, Application.statement(application.name, application.secret)
-        )
-    except InvalidSignature:
-        raise InputError("the request is not signed by the key in it") from None
 
 
 def admit(

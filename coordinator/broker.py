@@ -95,9 +95,7 @@ class Broker:
         self.folder.mkdir(exist_ok=True)
         if authority != old_authority:
             write_private(self.folder / "ca.pem", certificate_pem(authority.certificate))
-            write_private(
-                self.folder / "server.pem", server_pem(authority, self._config.server_names).encode()
-            )
+            write_private(self.folder / "server.pem", server_pem(authority, self._config.server_names))
         write_private(self.folder / "revoked.pem", authority.revocation_list(map(int, serials)))
         write_private(self.folder / "acl", _access_list(names))
         self._written = authority, serials, names

@@ -1,6 +1,7 @@
 """The coordinator's config file. docs/configuration.md describes each key."""
 
 import re
+from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Annotated, Self
 
@@ -76,6 +77,7 @@ class CoordinatorConfig(ServiceConfig):
 
     state_dir: ConfigPath = default_state_dir(service)
     database_url: str | None = None  # default: SQLite, in state_dir
+    summing_key: ConfigPath | None = None  # for encrypted aggregation
     hosts: list[Host] = Field(default=["localhost"], min_length=1)  # the names that gateways reach us by
     heartbeat_seconds: PositiveFloat = 300
     console: ConsoleSettings = ConsoleSettings()
@@ -115,6 +117,13 @@ class CoordinatorConfig(ServiceConfig):
             raise ValueError("broker.tls can be false only for a broker on loopback")
         if self.rounds.quorum > self.rounds.clients:
             raise ValueError("rounds.quorum cannot be above rounds.clients")
-        if self.rounds.aggregation == "encrypted" and self.rounds.quorum < 3:
-            raise ValueError("encrypted aggregation needs a rounds.quorum of 3 or more")
+        if self.rounds.aggregation == "encrypted":
+            if self.rounds.quorum < 3:
+                raise ValueError("encrypted aggregation needs a rounds.quorum of 3 or more")
+            if self.summing_key is None:
+                raise ValueError("encrypted aggregation needs summing_key, from `meterwatch key-authority`")
+            if self.rounds.momentum:
+                raise ValueError("rounds.momentum does not work with encrypted aggregation")
+        if self.rounds.privacy and not find_spec("opacus"):
+            raise ValueError("rounds.privacy needs its accountant: install the `train` extra")
         return self

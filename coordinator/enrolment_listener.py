@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from coordinator.admission import admit, check_proof
+from coordinator.admission import admit
 from coordinator.authority import Authority
 from coordinator.config import CoordinatorConfig
 from coordinator.credentials import server_pem
@@ -92,7 +92,7 @@ class EnrolmentListener:
         return Response(membership.model_dump_json(), media_type="application/json")
 
     def _admit(self, application: Application) -> Membership:
-        check_proof(application)
+        application.check_proof()
         with self._database.write() as session:
             membership = admit(session, self._config, self._authority, application, time.time())
         log.info("%s %s", "enrolled" if application.secret else "renewed the certificate of", membership.name)

@@ -1,6 +1,7 @@
 """The agent's config file. docs/configuration.md describes each key."""
 
 from datetime import time
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -21,6 +22,7 @@ class TrainingConfig(Section):
     max_celsius: float = 75
     window: tuple[time, time] | None = None  # local time; it may span midnight
     settle_seconds: NonNegativeFloat = 10
+    quarantine_hours: NonNegativeFloat = 6  # before unflagged traffic is presumed normal
     niceness: int = Field(19, ge=0, le=19)
 
 
@@ -33,3 +35,7 @@ class AgentConfig(ServiceConfig):
     capture: CaptureConfig = CaptureConfig()
     training: TrainingConfig = TrainingConfig()
     feeds: FeedSettings = FeedSettings()
+
+    @property
+    def samples_dir(self) -> Path:
+        return self.state_dir / "samples"

@@ -112,12 +112,7 @@ def _checked_url(url: str) -> str:
 
 
 def _apply(url: str, authority: str, key: Ed25519PrivateKey, name: str, secret: str | None) -> Membership:
-    application = Application(
-        name=name,
-        public_key=key.public_key().public_bytes_raw(),
-        secret=secret,
-        proof=key.sign(Application.statement(name, secret)),
-    )
+    application = Application.by(key, name, secret)
     answer = _request(f"{url}/v1/membership", client_tls(authority), application.model_dump_json().encode())
     try:
         return Membership.model_validate_json(answer)

@@ -5,6 +5,8 @@ import re
 from base64 import urlsafe_b64encode
 from typing import Annotated, NamedTuple, Self
 
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import BaseModel, ConfigDict, Field
 
 from feature_extractor.errors import InputError
@@ -53,11 +55,24 @@ class Application(_Exchanged):
     name: str
     public_key: Annotated[bytes, Field(min_length=32, max_length=32)]
     secret: str | None = None
-    proof: bytes  # the key's signature of `statement`
+    proof: bytes
 
-    @staticmethod
-    def statement(name: str, secret: str | None) -> bytes:
-        return f"meterwatch application 1\n{name}\n{secret or ''}".encode()
+    @classmethod
+    def by(cls, key: Ed25519PrivateKey, name: str, secret: str | None = None) -> Self:
+        proof = key.sign(_statement(name, secret))
+        return cls(name=name, public_key=key.public_key().public_bytes_raw(), secret=secret, proof=proof)
+
+    def check_proof(self) -> None:
+        try:
+            Ed25519PublicKey.from_public_bytes(self.public_key).verify(
+                self.proof, _statement(self.name, self.secret)
+            )
+        except InvalidSignature:
+            raise InputError("the request is not signed by the key in it") from None
+
+
+def _statement(name: str, secret: str | None) -> bytes:
+    return f"meterwatch application 1\n{name}\n{secret or ''}".encode()
 
 
 class Membership(_Exchanged):

@@ -95,7 +95,6 @@ class Invitation(Message):
     base_serial: Count
     seconds: float  # until the deadline: a gateway's clock may be wrong
     settings: RoundSettings
-    fleet_key: Name | None = None
 
 
 class Candidate(Message):

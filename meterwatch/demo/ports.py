@@ -5,9 +5,7 @@ import socket
 from contextlib import suppress
 from itertools import islice
 
-_PORTS = range(
-    20_000, 32_000
-)  # below those that the kernel gives outgoing connections, which could take ours
+_PORTS = range(20_000, 32_000)  # below those of outgoing connections, which could take ours
 
 
 def is_free(port: int) -> bool:

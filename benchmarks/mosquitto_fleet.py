@@ -1,0 +1,37 @@
+"""A local fleet on a real Mosquitto, configured just as `coordinator init` leaves it."""
+
+import os
+import shutil
+import time
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from coordinator.admission import admit
+from coordinator.authority import Authority
+from coordinator.broker import Broker
+from edge_agent.identity import Identity
+from federation.enrolment import Application, Token
+from meterwatch.demo.fleet import LocalFleet
+
+
+def mosquitto() -> str | None:
+    return shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+class MosquittoFleet(LocalFleet):
+    def start_broker(self) -> None:
+        self.start("broker", mosquitto() or "mosquitto", "-c", Broker(self.config).conf_path)
+        self.wait_for(lambda: self.is_listening(self.config.broker.port), "the broker to start")
+
+    def admit(self, names: list[str]) -> list[Identity]:
+        """Enrols without HTTPS, for a crowd."""
+        authority, identities = Authority.load(self.config.state_dir), []
+        with self.database.write() as session:
+            for name in names:
+                key = Ed25519PrivateKey.generate()
+                secret = Token.parse(self.operations.create_token(session.connection()).token).secret
+                membership = admit(
+                    session, self.config, authority, Application.by(key, name, secret), time.time()
+                )
+                identities.append(Identity(self.config.enrolment_url, key, membership))
+        return identities

@@ -1,0 +1,117 @@
+"""Combines a closed round's updates into a candidate release, and validates it where we can read it."""
+
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from coordinator.config import CoordinatorConfig
+from coordinator.gates import validation_regression
+from coordinator.operations import next_version
+from coordinator.registry import best_ancestor, bundle_of, readable_ancestor, validation_set
+from coordinator.tables import Delivery, Participant, Release, Round
+from feature_extractor.errors import InputError
+from federation.learning.aggregation import server_round
+from federation.learning.settings import RoundSettings
+from models.scores import score
+
+if TYPE_CHECKING:
+    from federation.learning.encryption import SummingKey
+
+
+@dataclass(frozen=True)
+class Outcome:
+    candidate: Release | None = None  # not stored yet
+    failure: str = ""
+    left_out: dict[str, str] = field(default_factory=dict)
+    limited: dict[str, str] = field(default_factory=dict)
+
+
+def summing_key_id(config: CoordinatorConfig) -> str | None:
+    """The key that a gateway must hold to take part, if any."""
+    return _summing_key(config).id if config.rounds.aggregation == "encrypted" else None
+
+
+def combine(session: Session, round_: Round, config: CoordinatorConfig) -> Outcome:
+    submitted = select(Participant.agent_id, Participant.update).filter_by(
+        round_id=round_.id, status="submitted"
+    )
+    updates = {name: content or b"" for name, content in session.execute(submitted)}
+    if len(updates) < round_.quorum:
+        return Outcome(failure=f"{len(updates)} gateways sent an update, and the quorum is {round_.quorum}")
+    return (_encrypted if round_.fleet_key else _in_the_clear)(session, round_, updates, config)
+
+
+def _in_the_clear(
+    session: Session, round_: Round, updates: dict[str, bytes], config: CoordinatorConfig
+) -> Outcome:
+    base = session.get_one(Release, round_.base_version)
+    bundle, settings = bundle_of(base), RoundSettings.model_validate(round_.settings)
+    previous = bundle_of(session.get_one(Release, base.parent_version)) if base.round_id else None
+    result = server_round(bundle, updates, settings, _label_holders(session), previous)
+    if result.weights is None or len(result.used) < round_.quorum:
+        return _too_few_usable(round_, len(result.used), result.left_out)
+
+    candidate = bundle.with_weights(result.weights, next_version(session.connection()))
+    validation = validation_set(config.state_dir)
+    scores, regression = score(candidate, validation), None
+    # Against the best so far as well, so that small losses cannot add up.
+    for baseline in dict.fromkeys((base, best_ancestor(session, base))):
+        baseline_scores = score(bundle_of(baseline), validation)
+        regression = regression or validation_regression(
+            scores, baseline_scores, baseline.version, config.rollout
+        )
+    release = Release(
+        version=candidate.version,
+        status="stopped" if regression else "shadow",
+        reason=regression or "",
+        digest=candidate.digest,
+        scores=asdict(scores),
+        content=b"" if regression else candidate.to_bytes(),
+    )
+    return Outcome(release, left_out=result.left_out, limited=result.limited)
+
+
+def _encrypted(
+    session: Session, round_: Round, updates: dict[str, bytes], config: CoordinatorConfig
+) -> Outcome:
+    from federation.learning.encryption import sum_encrypted
+
+    network = bundle_of(readable_ancestor(session, session.get_one(Release, round_.base_version)))
+    result = sum_encrypted(_summing_key(config), network, updates)
+    if result.data is None or len(result.used) < round_.quorum:
+        return _too_few_usable(round_, len(result.used), result.left_out)
+    version = next_version(session.connection())
+    release = Release(version=version, status="shadow", fleet_key=round_.fleet_key, content=result.data)
+    return Outcome(release, left_out=result.left_out)
+
+
+def _summing_key(config: CoordinatorConfig) -> "SummingKey":
+    if config.summing_key is None:
+        raise InputError("encrypted aggregation needs summing_key")
+    return _loaded(config.summing_key, config.summing_key.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _loaded(path: Path, _modified: int) -> "SummingKey":
+    from federation.learning.encryption import SummingKey
+
+    return SummingKey.load(path)
+
+
+def _too_few_usable(round_: Round, usable: int, left_out: dict[str, str]) -> Outcome:
+    return Outcome(
+        failure=f"{usable} updates were usable, and the quorum is {round_.quorum}", left_out=left_out
+    )
+
+
+def _label_holders(session: Session) -> set[str]:
+    held = select(Delivery.agent_id).where(
+        Delivery.kind == "label",
+        Delivery.delivered_at.is_not(None),
+        ~Delivery.label["withdrawn"].as_boolean(),
+    )
+    return set(session.scalars(held.distinct()))

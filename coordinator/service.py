@@ -1,0 +1,167 @@
+"""The running coordinator. Every process ingests and serves; the one that leads also runs the rounds."""
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from coordinator import notices
+from coordinator.admission import membership
+from coordinator.authority import Authority
+from coordinator.broker import Broker
+from coordinator.candidates import summing_key_id
+from coordinator.config import CoordinatorConfig
+from coordinator.console import Console
+from coordinator.credentials import broker_client_tls
+from coordinator.database import Database
+from coordinator.enrolment_listener import EnrolmentListener
+from coordinator.ingest import Ingest
+from coordinator.notices import Notice
+from coordinator.operations import Operations
+from coordinator.rollout import Rollout
+from coordinator.rounds import Rounds
+from coordinator.screening import REFUSED, Screen
+from coordinator.seat import SharedSeat, SoleSeat, take_seat
+from feature_extractor.errors import InputError
+from federation import topics
+from federation.envelope import seal
+from federation.link import Link
+from federation.messages import RollCall, Upward
+from federation.supervision import Supervision
+
+log = logging.getLogger(__name__)
+
+_STEP_SECONDS = 0.25
+_CREDENTIAL_SECONDS = 30 * 86400  # how often our own certificates are issued afresh
+_INBOX_BYTES = 512 * 2**20
+_OUTGOING_MESSAGES = 50_000
+
+
+def run(config: CoordinatorConfig) -> None:
+    supervision = Supervision()
+    authority = Authority.load(config.state_dir)
+    summing_key_id(config)  # a bad key file is an error now, not at the first round
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Database(config.database)))
+        seat = stack.enter_context(take_seat(config, database))
+        console = stack.enter_context(Console(config.console, database, Operations(config)))
+        listener = stack.enter_context(EnrolmentListener(config, database, authority))
+        service = stack.enter_context(closing(Service(config, database, seat, console, listener)))
+        log.info("console at %s, enrolment at %s", console.url, config.enrolment_url)
+        with supervision.worker("rounds", lambda: service.lead(supervision)):
+            supervision.ready()
+            while not supervision.stopping.is_set():
+                supervision.alive()
+                service.serve()
+
+
+class Service:
+    def __init__(
+        self,
+        config: CoordinatorConfig,
+        database: Database,
+        seat: SoleSeat | SharedSeat,
+        console: Console,
+        listener: EnrolmentListener,
+    ) -> None:
+        self._config, self._database, self._seat = config, database, seat
+        self._console, self._listener = console, listener
+        self._broker = Broker(config)
+        self._screen = Screen(database)
+        self._last_error = ""
+        self._take_up_authority()
+
+    def serve(self) -> None:
+        """Takes the messages that are waiting, or waits a moment for some."""
+        try:
+            if self._authority_stamp() != self._stamp:
+                old_link = self._link
+                self._take_up_authority()
+                old_link.close()
+            self._call_roll_if_reconnected()
+            if received := self._link.receive(_STEP_SECONDS):
+                self._ingest(self._screen.authentic(received, time.monotonic()))
+        except (DBAPIError, InputError, OSError) as error:  # gateways send it all again
+            self._complain(error)
+            time.sleep(1)
+
+    def lead(self, supervision: Supervision) -> None:
+        rounds, rollout = Rounds(self._config, self._database), Rollout(self._config, self._database)
+        while not supervision.stopping.wait(_STEP_SECONDS):
+            try:
+                if not self._seat.leads():
+                    continue
+                with self._database.read() as session:
+                    self._broker.synchronise(session, self._authority)
+                if self._link.connected:
+                    self._send(rollout.step(time.time()))
+                    self._send(rounds.step(time.time()))
+            except (DBAPIError, InputError, OSError) as error:
+                self._complain(error)
+                supervision.stopping.wait(1)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _authority_stamp(self) -> tuple[int, float]:
+        return Authority.path(self._config.state_dir).stat().st_mtime_ns, time.time() // _CREDENTIAL_SECONDS
+
+    def _take_up_authority(self) -> None:
+        stamp, broker = self._authority_stamp(), self._config.broker
+        self._authority = Authority.load(self._config.state_dir)
+        self._terms = membership(self._config, self._authority).terms
+        self._listener.use(self._authority)
+        self._link = Link(
+            self._seat.name,
+            self._broker.address,
+            broker_client_tls(self._authority, self._seat.name) if broker.tls else None,
+            [("$share/meterwatch/" if broker.shared_subscription else "") + topics.up("+")],
+            inbox_bytes=_INBOX_BYTES,
+            outgoing_messages=_OUTGOING_MESSAGES,
+        )
+        self._stamp, self._connections = stamp, 0
+
+    def _call_roll_if_reconnected(self) -> None:
+        if (connections := self._link.connections) != self._connections:
+            with self._database.read() as session:
+                self._send([Notice(None, RollCall(spread_seconds=notices.spread_seconds(session)))])
+            self._connections = connections
+
+    def _ingest(self, messages: Sequence[tuple[str, Upward]]) -> None:
+        if not messages:
+            return
+        try:
+            with self._database.write() as session:
+                ingest = Ingest(session, self._config, self._terms, time.time())
+                ingest.take(messages)
+        except OperationalError:
+            raise
+        except Exception:  # one gateway's message must not cost the others theirs, nor end the service
+            if len(messages) == 1:
+                REFUSED.labels("cannot be stored").inc()
+                log.exception("cannot store a message from %s", messages[0][0])
+            else:
+                for message in messages:
+                    self._ingest([message])
+            return
+        for name, size in self._send(ingest.answers):
+            self._screen.allowance.spend(name, size, time.monotonic())
+        self._console.announce(ingest.stored)
+
+    def _send(self, outgoing: Iterable[Notice]) -> list[tuple[str, int]]:
+        """Returns how many bytes went to whom."""
+        sent = []
+        for recipient, message in outgoing:
+            topic = topics.down(recipient) if recipient else topics.FLEET
+            payload = seal(message, topic, self._authority.signing_key)
+            if self._link.send(topic, payload) and recipient:
+                sent.append((recipient, len(payload)))
+        return sent
+
+    def _complain(self, error: Exception) -> None:
+        text = str(getattr(error, "orig", error)).partition("\n")[0]
+        if text != self._last_error:
+            log.error("%s", text)
+        self._last_error = text

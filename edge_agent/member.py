@@ -1,0 +1,156 @@
+"""An enrolled agent's side of the protocol: heartbeats, incidents, deliveries, rounds and releases."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+
+from edge_agent.config import AgentConfig
+from edge_agent.identity import Identity
+from edge_agent.keyring import Keyring
+from edge_agent.memory import Memory
+from edge_agent.outbox import Outbox
+from edge_agent.participation import Participation
+from edge_agent.releases import Releases
+from edge_agent.uplink import Uplink
+from edge_agent.watch import Watch
+from federation.backoff import Backoff
+from federation.enrolment import fingerprint
+from federation.health import Health
+from federation.incident import Incident
+from federation.messages import (
+    MAX_INCIDENTS,
+    Candidate,
+    Deliveries,
+    Downward,
+    Heartbeat,
+    Incidents,
+    Invitation,
+    NewModel,
+    RollCall,
+    Submission,
+)
+
+log = logging.getLogger(__name__)
+
+_HEARTBEATS_PER_SESSION = 10**7
+_HEARTBEAT_GAP_SECONDS = 0.5  # the least between two, whatever there is to tell
+_NEWS_GAP_SECONDS = 30  # the least between two that only tell of a change in health
+
+
+class Member:
+    def __init__(self, config: AgentConfig, identity: Identity, watch: Watch, outbox: Outbox) -> None:
+        self._state_dir, self._watch, self._outbox = config.state_dir, watch, outbox
+        self.memory = _memory_of(identity, config)
+        self._sequence = self.memory.session * _HEARTBEATS_PER_SESSION
+        self.releases = Releases(config.state_dir, self.memory, watch, Keyring(config.fleet_key))
+        self.participation = Participation(config, watch, self.releases)
+        self.uplink = Uplink(identity, config.state_dir)
+        self._in_flight: list[Incident] = []
+        self._after_disk_failure = Backoff(10, 10)
+        self._heartbeat_due = self._heartbeat_sent = float("-inf")
+
+    def step(self, seconds: float, health: Callable[[], Health], news: bool) -> None:
+        """Waits up to `seconds` for a message. `news` brings the next heartbeat forward."""
+        self._submit_incidents()
+        for message in self.uplink.receive(seconds):
+            self._handle(message, time.monotonic())
+        now = time.monotonic()
+        for answer in (
+            self.participation.step(now, self.memory.delivered),
+            self.releases.finished_trial(now),
+        ):
+            if answer:
+                self.uplink.submit(answer)
+        if self.releases.refresh_keys() or self.uplink.reconnected:
+            self._heartbeat_within(0, now)
+        if news:
+            self._heartbeat_due = min(self._heartbeat_due, self._heartbeat_sent + _NEWS_GAP_SECONDS)
+        if self.uplink.connected and now >= max(
+            self._heartbeat_due, self._heartbeat_sent + _HEARTBEAT_GAP_SECONDS
+        ):
+            self._heartbeat(health(), now)
+
+    def close(self) -> None:
+        self.participation.cancel()
+        self.uplink.close()
+
+    def _submit_incidents(self) -> None:
+        if not self._in_flight and len(self._outbox) and self._after_disk_failure.is_due(time.monotonic()):
+            self._in_flight = self._outbox.first(MAX_INCIDENTS)
+            self.uplink.submit(Incidents.model_construct(incidents=self._in_flight))
+
+    def _handle(self, message: Downward | Submission, now: float) -> None:
+        match message:
+            case Incidents():
+                if not self._outbox.remove(self._in_flight):
+                    self._after_disk_failure.attempt(now)
+                self._in_flight = []
+            case NewModel():
+                if self.releases.install(message):
+                    self._heartbeat_within(message.spread_seconds, now)
+            case Invitation():
+                self.participation.invite(message, now)
+                if message.base_serial > self.releases.offered_serial:
+                    self._heartbeat_within(0, now)
+            case Candidate():
+                self.releases.start_trial(message, now)
+            case Deliveries():
+                self._store(message, now)
+            case RollCall():
+                self._heartbeat_within(message.spread_seconds, now)
+
+    def _store(self, deliveries: Deliveries, now: float) -> None:
+        """The heartbeat that follows is the receipt, so everything must be on disk before it."""
+        new = [item for item in deliveries.items if item.sequence > self.memory.delivered]
+        before = self.memory.delivered
+        try:
+            if labels := [item.label for item in new if item.label]:
+                self._watch.apply(labels)
+                log.info("applied %d of the operator's labels", len(labels))
+            for item in new:
+                self.memory.mutes = self.memory.mutes if item.mutes is None else item.mutes
+                self.memory.delivered = item.sequence
+            if new:
+                self.memory.save(self._state_dir)
+                self._heartbeat_within(0, now)
+        except OSError as error:
+            self.memory.delivered = before
+            log.error("cannot store the operator's labels and mutes: %s", error.strerror)
+
+    def _heartbeat_within(self, seconds: float, now: float) -> None:
+        self._heartbeat_due = min(self._heartbeat_due, now + random.uniform(0, seconds))
+
+    def _heartbeat(self, health: Health, now: float) -> None:
+        membership, bundle = self.uplink.identity.membership, self._watch.bundle
+        self._sequence += 1
+        self._heartbeat_sent, self._heartbeat_due = now, now + membership.heartbeat_seconds
+        self.uplink.send(
+            Heartbeat(
+                sequence=self._sequence,
+                health=health,
+                terms=membership.terms,
+                model_version=bundle.version,
+                model_digest=bundle.digest,
+                release_serial=self.releases.offered_serial,
+                can_train=self.participation.can_train,
+                fleet_key=self.releases.keys.id,
+                round=self.participation.last_round,
+                trial=self.releases.last_trial,
+                delivered=self.memory.delivered,
+            )
+        )
+
+
+def _memory_of(identity: Identity, config: AgentConfig) -> Memory:
+    member = fingerprint(identity.key.public_key().public_bytes_raw())
+    memory = Memory.load(config.state_dir)
+    if memory.member != member:
+        memory = Memory(member=member)
+    # From the clock where it is right, so that it still rises if the disk is full or restored from an image.
+    memory.session = max(memory.session + 1, int(time.time()))
+    try:
+        memory.save(config.state_dir)
+    except OSError as error:
+        log.error("cannot write to %s: %s", config.state_dir, error.strerror)
+    return memory

@@ -1,0 +1,194 @@
+"""The running agent: the capture loop in the main thread, and all that waits on disk or network in another."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from edge_agent.config import AgentConfig
+from edge_agent.identity import Identity
+from edge_agent.member import Member
+from edge_agent.outbox import Outbox
+from edge_agent.own_traffic import is_own_traffic
+from edge_agent.releases import last_good_model
+from edge_agent.samples import SampleStore
+from edge_agent.status import Status, StatusSocket
+from edge_agent.vitals import Vitals
+from edge_agent.watch import Watch
+from feature_extractor.capture.files import CaptureFiles
+from feature_extractor.capture.live import LiveCapture
+from feature_extractor.compiled.jit import ensure_compiled
+from feature_extractor.errors import InputError
+from federation.feeds.fanout import Feeds
+from federation.feeds.metrics import serve_metrics
+from federation.health import Health, one_line
+from federation.incident import Incident
+from federation.mute import first_match
+from federation.supervision import Supervision, sole_user_of
+
+log = logging.getLogger(__name__)
+
+_STEP_SECONDS = 0.2
+_FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
+_SAVE_SAMPLES_SECONDS = 6 * 3600
+_COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents")
+
+
+def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> None:
+    """Watches the capture files if there are any, otherwise the configured interfaces."""
+    if not captures and not config.capture.interfaces:
+        raise InputError("nothing to watch: give --interface or --pcap, or set capture.interfaces")
+    ensure_compiled()
+    supervision = Supervision()
+    source = CaptureFiles(captures) if captures else _live_capture(config, wait=supervision.is_supervised)
+    config.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.enter_context(sole_user_of(config.state_dir))
+        samples = SampleStore(config.samples_dir, config.training.quarantine_hours * 3600)
+        watch = Watch(source, last_good_model(config.state_dir), samples)
+        vitals = Vitals(
+            ", ".join([path.name for path in captures] or config.capture.interfaces), config.state_dir
+        )
+        feeds = stack.enter_context(Feeds(config.feeds))
+        agent = stack.enter_context(closing(Agent(config, watch, vitals, feeds)))
+        stack.enter_context(serve_metrics(config.feeds, agent.metrics))
+        with supervision.worker("fleet", lambda: agent.work(supervision, exit_when_read)):
+            supervision.ready()
+            watch.run(supervision)
+            while not supervision.stopping.wait(1):
+                supervision.alive()
+
+
+def _live_capture(config: AgentConfig, wait: bool) -> LiveCapture:
+    """A service waits for an interface that is not up yet; at a terminal, that is more likely a typo."""
+    return LiveCapture(config.capture.interfaces, config.capture.filter, wait)
+
+
+class Agent:
+    def __init__(self, config: AgentConfig, watch: Watch, vitals: Vitals, feeds: Feeds) -> None:
+        self._config, self._watch, self._vitals, self._feeds = config, watch, vitals, feeds
+        self._outbox = Outbox(config.state_dir / "outbox.db", config.outbox_incidents)
+        self._status = StatusSocket(config.state_dir)
+        self._member: Member | None = None
+        self._identity_stamp = 0
+        self._samples_saved, self._samples_problem = time.monotonic(), ""
+        self._reported: object = None
+        self._open: set[str] = set()  # the incidents that we have logged, and that go on
+        self._follow_enrolment()
+        if self._member is None:
+            log.info("not enrolled: detecting alone, and keeping incidents for when we are")
+
+    def work(self, supervision: Supervision, exit_when_read: bool) -> None:
+        while not supervision.stopping.is_set():
+            ended = self._watch.ended.is_set()
+            self._step(supervision.stopping.wait)
+            if ended and (self._member is None or (exit_when_read and not len(self._outbox))):
+                supervision.stopping.set()
+        self._watch.ended.wait()
+        self._report(self._watch.collect())
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        while self._is_connected and len(self._outbox) and time.monotonic() < deadline:
+            self._step(time.sleep)
+        self._save_samples()
+
+    def close(self) -> None:
+        if self._member:
+            self._member.close()
+        self._status.close()
+        self._outbox.close()
+
+    def metrics(self) -> dict[str, float]:
+        numbers = {name: float(value) for name, value in self._health() if isinstance(value, int | float)}
+        numbers |= {"connected": self._is_connected, "model_version": self._watch.bundle.version}
+        return {f"agent_{name}{'_total' * (name in _COUNTERS)}": value for name, value in numbers.items()}
+
+    @property
+    def _is_connected(self) -> bool:
+        return self._member is not None and self._member.uplink.connected
+
+    def _step(self, sleep: Callable[[float], object]) -> None:
+        self._report(self._watch.collect())
+        self._vitals.note(self._watch.readings)
+        self._status.answer(self._describe)
+        self._follow_enrolment()
+        if time.monotonic() - self._samples_saved > _SAVE_SAMPLES_SECONDS:
+            self._save_samples()
+        if self._member is None:
+            sleep(_STEP_SECONDS)
+            return
+        state = self._watch.readings.capturing, self._outbox.lost, self._problems()
+        news, self._reported = state != self._reported, state
+        self._member.step(_STEP_SECONDS, self._health, news)
+
+    def _report(self, incidents: list[Incident]) -> None:
+        member = self._member
+        if member:
+            incidents = [i for i in incidents if not is_own_traffic(i, member.uplink.identity)]
+        self._outbox.add(incidents)
+        for incident in incidents:
+            if member is None or not first_match(member.memory.mutes, incident, time.time()):
+                self._feeds.publish(incident, member.uplink.identity.membership.name if member else None)
+            if incident.id not in self._open:
+                log.warning("incident %s, %s: %s", incident.id, incident.severity, one_line(incident.summary))
+            if incident.closed:
+                self._open.discard(incident.id)
+            else:
+                self._open.add(incident.id)
+
+    def _follow_enrolment(self) -> None:
+        """`agent enroll` takes effect without a restart."""
+        path = Identity.path(self._config.state_dir)
+        stamp = path.stat().st_mtime_ns if path.exists() else 0
+        if stamp == self._identity_stamp:
+            return
+        self._identity_stamp = stamp
+        identity = Identity.load(self._config.state_dir)
+        if identity is None or (
+            self._member and identity.membership == self._member.uplink.identity.membership
+        ):
+            return
+        if self._member:
+            self._member.close()
+        self._member = Member(self._config, identity, self._watch, self._outbox)
+        log.info(
+            "enrolled as %s, with model version %d", identity.membership.name, self._watch.bundle.version
+        )
+
+    def _save_samples(self) -> None:
+        self._samples_saved, self._samples_problem = time.monotonic(), ""
+        try:
+            self._watch.save_samples()
+        except OSError as error:
+            self._samples_problem = f"cannot save the local samples: {error.strerror}"
+            log.error("%s", self._samples_problem)
+
+    def _problems(self) -> list[str]:
+        problems = [self._outbox.problem, self._samples_problem]
+        if down := self._watch.readings.interfaces_down:
+            problems.append(f"not capturing on {', '.join(down)}: the interface is down or gone")
+        if self._member:
+            problems += [*self._member.uplink.problems, self._member.releases.problem]
+        return [one_line(problem) for problem in problems if problem]
+
+    def _health(self) -> Health:
+        member = self._member
+        return self._vitals.health().model_copy(
+            update={
+                "queued_incidents": len(self._outbox),
+                "lost_incidents": self._outbox.lost,
+                "training": member.participation.state if member else "unavailable",
+                "needs_upgrade": bool(member and member.releases.needs_upgrade),
+                "problems": self._problems(),
+            }
+        )
+
+    def _describe(self) -> Status:
+        identity = self._member.uplink.identity if self._member else None
+        return Status(
+            name=identity.membership.name if identity else None,
+            connected=self._is_connected,
+            model_version=self._watch.bundle.version,
+            certificate_expires_at=identity.certificate.not_valid_after_utc.timestamp() if identity else None,
+            health=self._health(),
+        )

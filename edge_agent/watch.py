@@ -1,0 +1,125 @@
+"""The capture loop, and the few things that the rest of the agent may do to it from another thread."""
+
+import logging
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from edge_agent.detection import Detector
+from edge_agent.samples import SampleStore
+from edge_agent.shadow import Shadowed, Tally
+from feature_extractor.capture.files import CaptureFiles
+from feature_extractor.capture.live import LiveCapture
+from feature_extractor.flows.table import MAX_FLOWS
+from feature_extractor.sensor import Sensor
+from federation.incident import Incident
+from federation.label import Label
+from federation.supervision import Supervision
+from models.bundle import Bundle
+from models.inference import Classifier
+from models.samples import Samples
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    capturing: bool = True
+    packets: int = 0
+    connections: int = 0
+    dropped: int = 0
+    evicted: int = 0
+    flow_table_share: float = 0
+    interfaces_down: tuple[str, ...] = ()
+
+
+class Watch:
+    """It never touches the network or the disk, so neither can make it miss packets."""
+
+    def __init__(
+        self, source: CaptureFiles | LiveCapture, classifier: Classifier, samples: SampleStore
+    ) -> None:
+        self.readings = Readings()
+        self.ended = threading.Event()  # set once the last incidents can be collected
+        self._source, self._samples = source, samples
+        self._sensor = Sensor()
+        self._classifier = Shadowed(classifier)
+        self._detector = Detector(self._classifier, samples)
+        self._lock = threading.Lock()
+        self._incidents: dict[str, Incident] = {}
+
+    @property
+    def bundle(self) -> Bundle:
+        return self._classifier.bundle
+
+    def run(self, supervision: Supervision) -> None:
+        """Returns when the files end or the service stops."""
+        try:
+            for batch in self._sensor.read(self._source):
+                with self._lock:
+                    self._keep(self._detector.examine(batch))
+                self.readings = self._read(capturing=True)
+                supervision.alive()
+                if supervision.stopping.is_set():
+                    if isinstance(self._source, CaptureFiles):
+                        break
+                    self._source.stop()  # it then hands over the connections that are still open
+            for warning in self._source.warnings if isinstance(self._source, CaptureFiles) else ():
+                log.warning("%s", warning)
+            log.info("%s", self._sensor.totals())
+        finally:
+            try:
+                with self._lock:
+                    self._keep(self._detector.finish())
+                self.readings = self._read(capturing=False)
+            finally:
+                self.ended.set()
+
+    def collect(self) -> list[Incident]:
+        """The incidents that are new or have changed since the last call."""
+        with self._lock:
+            incidents, self._incidents = self._incidents, {}
+        return list(incidents.values())
+
+    def use(self, classifier: Classifier) -> None:
+        shadowed = Shadowed(classifier, self._classifier)
+        with self._lock:
+            self._detector.use(shadowed)
+            self._classifier = shadowed
+
+    def start_trial(self, candidate: Classifier) -> Tally:
+        with self._lock:
+            return self._classifier.start_trial(candidate)
+
+    def end_trial(self) -> None:
+        with self._lock:
+            self._classifier.tally = None
+
+    def apply(self, labels: Sequence[Label]) -> None:
+        with self._lock:
+            for label in labels:
+                self._samples.apply(label)
+        self.save_samples()
+
+    def training_samples(self) -> Samples:
+        with self._lock:
+            return self._samples.training_samples(self.bundle.schema)
+
+    def save_samples(self) -> None:
+        with self._lock:
+            self._samples.save()
+
+    def _keep(self, incidents: Iterable[Incident]) -> None:
+        self._incidents.update((incident.id, incident) for incident in incidents)
+
+    def _read(self, capturing: bool) -> Readings:
+        totals, live = self._sensor.totals(), self._source if isinstance(self._source, LiveCapture) else None
+        return Readings(
+            capturing=capturing,
+            packets=totals.read,
+            connections=totals.connections,
+            dropped=live.kernel_drops if live else 0,
+            evicted=totals.evicted,
+            flow_table_share=totals.in_table / MAX_FLOWS,
+            interfaces_down=tuple(sorted(live.interfaces_down)) if live else (),
+        )

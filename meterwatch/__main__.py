@@ -1,0 +1,3 @@
+from meterwatch.cli import main
+
+main()

@@ -1,0 +1,133 @@
+"""Writes the demo's captures: at each site a head-end polls its meters, and someone attacks. Nothing is sent."""
+
+import random
+import struct
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from scapy.layers.inet import IP, TCP
+from scapy.utils import RawPcapWriter
+
+_DLMS_PORT = 4059
+_RAW_IP = 101
+_INTRUDER = "203.0.113.77"
+_METERS = 60
+_POLLS = 3
+_POLL_SECONDS = 300
+DURATION = _POLLS * _POLL_SECONDS
+
+# DLMS/COSEM: an association with high-level authentication and ciphering, and one with a password.
+_CIPHERED_ASSOCIATION = (
+    bytes.fromhex("60 28 a109060760857405080103 8a020780 8b0760857405080205 ac0a8008")
+    + b"k3J9x0Qa"
+    + b"\xbe\x02\x04\x00",
+    bytes.fromhex("61 17 a109060760857405080103 a203020100 a305a10302010e"),
+)
+_PASSWORD_ASSOCIATION = (
+    bytes.fromhex("60 36 a109060760857405080101 8a020780 8b0760857405080201 ac0a8008")
+    + b"00000000"
+    + bytes.fromhex("be10040e01000000065f1f0400001e1d04b0"),
+    bytes.fromhex(
+        "61 29 a109060760857405080101 a203020100 a305a103020100 be10040e0800065f1f0400001e1d04b00007"
+    ),
+)
+_DISCONNECT = bytes.fromhex("c301c1 0046 000060030aff 01 010f00"), bytes.fromhex("c701c10000")
+
+
+class Site:
+    def __init__(self, number: int, start: float) -> None:
+        self.start = start
+        self.head_end, self.concentrator = "10.0.0.10", f"10.{number}.0.1"
+        self.meters = [f"10.{number}.1.{host}" for host in range(1, _METERS + 1)]
+        self.random = random.Random(number)
+        self._packets: list[tuple[float, bytes]] = []
+
+    def segment(
+        self,
+        at: float,
+        source: tuple[str, int],
+        target: tuple[str, int],
+        flags: str,
+        seq: int,
+        ack: int,
+        data: bytes,
+    ) -> None:
+        tcp = TCP(sport=source[1], dport=target[1], flags=flags, seq=seq, ack=ack, window=29200)
+        self._packets.append((at, bytes(IP(src=source[0], dst=target[0]) / tcp / data)))
+
+    def conversation(self, at: float, client: str, server: str, port: int, turns: Iterable[bytes]) -> None:
+        """A whole TCP connection, in which client and server speak in turn."""
+        ends = (client, self.random.randrange(32768, 61000)), (server, port)
+        sent = [self.random.randrange(2**31), self.random.randrange(2**31)]
+        steps = [(0, "S", b""), (1, "SA", b""), (0, "A", b"")]
+        steps += [(turn % 2, "PA", data) for turn, data in enumerate(turns) if data]
+        for side, flags, data in [*steps, (0, "FA", b""), (1, "FA", b""), (0, "A", b"")]:
+            self.segment(
+                at, ends[side], ends[1 - side], flags, sent[side], sent[1 - side] * ("A" in flags), data
+            )
+            sent[side] += len(data) + ("S" in flags or "F" in flags)
+            at += self.random.uniform(0.01, 0.04)
+
+    def save(self, path: Path) -> None:
+        with RawPcapWriter(str(path), linktype=_RAW_IP) as writer:
+            writer.write_header(None)
+            for at, packet in sorted(self._packets):
+                writer.write_packet(packet, int(at), int(at % 1 * 1e6))
+
+
+def _wrapped(*apdus: bytes) -> list[bytes]:
+    return [struct.pack("!4H", 1, 1, 1, len(apdu)) + apdu for apdu in apdus]
+
+
+def _poll(site: Site) -> None:
+    def ciphered(tag: int, counter: int, size: int) -> bytes:
+        return struct.pack("!BBBI", tag, size + 5, 0x30, counter) + site.random.randbytes(size)
+
+    for poll in range(_POLLS):
+        for place, meter in enumerate(site.meters):
+            at = site.start + (poll + place / _METERS) * _POLL_SECONDS
+            reading = ciphered(0xC8, poll + 1, 25), ciphered(0xCC, poll + 1, site.random.randrange(30, 120))
+            site.conversation(
+                at, site.head_end, meter, _DLMS_PORT, _wrapped(*_CIPHERED_ASSOCIATION, *reading)
+            )
+
+
+def port_scan(site: Site, at: float) -> None:
+    scanner = (_INTRUDER, 51234)
+    for count, port in enumerate(site.random.sample(range(1, 10_000), 600)):
+        target, seq = (site.concentrator, port), site.random.randrange(2**31)
+        site.segment(at + count * 0.004, scanner, target, "S", seq, 0, b"")
+        site.segment(at + count * 0.004 + 0.001, target, scanner, "RA", 0, seq + 1, b"")
+
+
+def syn_flood(site: Site, at: float) -> None:
+    for count in range(2000):
+        forged = f"100.{site.random.randrange(64, 128)}.{site.random.randrange(256)}.{site.random.randrange(1, 255)}"
+        source = forged, site.random.randrange(1024, 65536)
+        site.segment(at + count * 0.001, source, (site.concentrator, _DLMS_PORT), "S", count * 7919, 0, b"")
+
+
+def guessing_then_disconnects(site: Site, at: float) -> None:
+    for count in range(60):
+        turns = [b"", b"220 Ready\r\n", b"USER admin\r\n", b"331 Password required\r\n"]
+        turns += [b"PASS %s\r\n" % site.random.randbytes(4).hex().encode(), b"530 Login incorrect\r\n"]
+        site.conversation(at + count * 0.5, _INTRUDER, site.concentrator, 21, turns)
+    for count, meter in enumerate(site.meters):
+        turns = _wrapped(*_PASSWORD_ASSOCIATION, *_DISCONNECT)
+        site.conversation(at + 150 + count * 0.5, site.head_end, meter, _DLMS_PORT, turns)
+
+
+ATTACKS: dict[str, Callable[[Site, float], None]] = {
+    "harbour": port_scan,
+    "northfield": syn_flood,
+    "old-town": guessing_then_disconnects,
+}
+
+
+def write_capture(name: str, path: Path, now: float) -> None:
+    """The last quarter of an hour at one of the sites in ATTACKS."""
+    number = list(ATTACKS).index(name) + 1
+    site = Site(number, now - DURATION)
+    _poll(site)
+    ATTACKS[name](site, site.start + 150 * (number + 1))
+    site.save(path)

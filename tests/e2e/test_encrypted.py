@@ -1,0 +1,42 @@
+import pytest
+
+from coordinator.tables import Release, Round
+from edge_agent.releases import model_path
+from feature_extractor.errors import InputError
+from federation.key_authority import COORDINATOR_FILE, GATEWAY_FILE, GatewayKeys, issue_keys
+from federation.learning.encryption import FleetKey, SummingKey
+from models.bundle import Bundle
+from models.pretrained import shipped_bundle
+
+
+def test_the_fleet_learns_a_model_that_the_coordinator_cannot_read(make_fleet, scan_capture, tmp_path):
+    keys = tmp_path / "authority"
+    first_key = issue_keys(keys)
+    encrypted = {"rounds.aggregation": "encrypted", "summing_key": str(keys / COORDINATOR_FILE)}
+    fleet = make_fleet({**encrypted, "rounds.limit": 1})
+    fleet.start_broker()
+    fleet.start_coordinator()
+    with_key = {"fleet_key": str(keys / GATEWAY_FILE)}
+    for name in "abc":
+        fleet.start_agent(name, scan_capture, settings=with_key)
+    fleet.wait_for_version(1, *"abc")
+    model = Bundle.load(model_path(fleet.folder / "a"))
+    assert (model.vector() != shipped_bundle().vector()).any()
+
+    # A gateway that joins after a rotation starts from the sealed checkpoint.
+    assert issue_keys(keys) != first_key
+    fleet.start_agent("late", scan_capture, settings=with_key)
+    fleet.wait_for_version(1, "late")
+    assert Bundle.load(model_path(fleet.folder / "late")).digest == model.digest
+    assert fleet.rows(Round)[0].fleet_key == fleet.rows(Release)[1].fleet_key == first_key
+
+    fleet.stop("coordinator")
+    held = b"".join(path.read_bytes() for path in fleet.config.state_dir.rglob("*") if path.is_file())
+    held += (keys / COORDINATOR_FILE).read_bytes()
+    assert shipped_bundle().vector()[:16].tobytes() in held, "so a model in the clear would be found"
+    assert model.vector()[:16].tobytes() not in held
+    for secret in GatewayKeys.load(keys / GATEWAY_FILE).sealing.values():
+        assert secret.encode() not in held and bytes.fromhex(secret) not in held
+    assert not SummingKey.load(keys / COORDINATOR_FILE).context.has_secret_key()
+    with pytest.raises(InputError):
+        FleetKey.load(keys / COORDINATOR_FILE)
