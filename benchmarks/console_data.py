@@ -1,7 +1,7 @@
 """A made-up fleet with a history, for timing the console."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,13 +61,13 @@ def gateway_name(number: int) -> str:
     return f"gw-{number:04}"
 
 
-def made_up_reports(seed: int, gateways: int, at: float, count: int) -> list[tuple[str, Incident]]:
+def made_up_reports(seed: int, gateways: Sequence[int], at: float, count: int) -> list[tuple[str, Incident]]:
     """A few sources do much of it, at many gateways, as on the real internet."""
     chance = random.Random(seed)
     reports = []
     for place, kind in enumerate(chance.choices(_KINDS, [kind[0] for kind in _KINDS], k=count)):
         _, category, name, summary, severities = kind
-        gateway, size = chance.randrange(gateways), chance.randrange(20, 5000)
+        gateway, size = chance.choice(gateways), chance.randrange(20, 5000)
         target = f"10.{gateway // 250}.{gateway % 250}.{chance.randrange(1, 255)}"
         if chance.random() < 0.3:
             source = f"203.0.113.{min(int(chance.paretovariate(0.7)), 254)}"
@@ -101,7 +101,7 @@ def fill(database: Database, incidents: int, gateways: int, rounds: int, now: fl
     for done in range(0, incidents, size):
         at = now - 30 * DAY * (1 - (done + size) / incidents)
         with database.writer.begin() as connection:
-            store_incidents(connection, made_up_reports(done, gateways, at, size), at)
+            store_incidents(connection, made_up_reports(done, range(gateways), at, size), at)
             if done < 0.95 * incidents:
                 connection.execute(
                     update(IncidentRow).where(IncidentRow.number > done).values(status="closed")

@@ -41,5 +41,9 @@ def relative(moment: float | None) -> Markup:
     return Markup('<time datetime="{0}Z" title="{0} UTC">{1}</time>').format(utc(moment), words)
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def endpoint(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -30,7 +30,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     name: getattr(formats, name)
-    for name in ("number", "plural", "percent", "duration", "utc", "relative", "endpoint")
+    for name in ("number", "plural", "percent", "duration", "utc", "relative", "sentence", "endpoint")
 }
 _templates.globals |= {"words": wording, "now": time.time}
 

@@ -1,5 +1,9 @@
 """The dashboard's plain words for classes, protocols and states."""
 
+from models.live import DESCRIPTIONS
+
+EVIDENCE = DESCRIPTIONS
+
 CLASSES = {
     "dos": "Denial of service",
     "probe": "Probe",
@@ -37,7 +41,7 @@ ADVICE = {
     ),
 }
 
-PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 132: "SCTP"}
+PROTOCOLS = {0: "ARP", 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 132: "SCTP"}
 
 VERDICTS = {"confirmed": "Confirmed", "reclassified": "Reclassified", "false_positive": "False positive"}
 

@@ -109,13 +109,16 @@ class SensorWatch:
     def _faults(
         self, connection: Connection, active: dict[_Key, SensorAlertView], now: float
     ) -> dict[_Key, str]:
-        # While we were down nobody could be heard, so a new silence counts only from our own start.
-        listened_long_enough = now - self._started_at > self._silent_after
         query = select(Agent.id, Agent.enrolled_at, Agent.last_seen, Agent.clock_offset, Agent.health)
+        agents = connection.execute(query.where(Agent.revoked_at.is_(None))).all()
+        listened_until = now
+        if now - self._started_at <= self._silent_after:  # while we were down, nobody could be heard
+            before_start = (agent.last_seen or 0 for agent in agents)
+            listened_until = max((seen for seen in before_start if seen < self._started_at), default=0)
         faults: dict[_Key, str] = {}
-        for agent in connection.execute(query.where(Agent.revoked_at.is_(None))):
-            quiet = now - max(agent.last_seen or 0, agent.enrolled_at) > self._silent_after
-            silent = quiet and (listened_long_enough or (agent.id, "silent") in active)
+        for agent in agents:
+            due = max(agent.last_seen or 0, agent.enrolled_at) + self._silent_after
+            silent = due < (now if (agent.id, "silent") in active else listened_until)
             faults |= {(agent.id, kind): detail for kind, detail in faults_of(agent, silent).items()}
         return faults
 

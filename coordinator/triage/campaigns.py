@@ -13,7 +13,7 @@ from coordinator.triage.plans import UNINDEXED
 from coordinator.triage.tables import IncidentRow, Signature
 from federation.incident import Severity
 
-CAMPAIGN_INCIDENTS = 1000  # a campaign is made of the latest so many of its source, at most
+COUNTED = 1000
 _WORST_FIRST: tuple[Severity, ...] = get_args(Severity)
 
 
@@ -22,8 +22,8 @@ class Campaign(BaseModel):
     incidents: int
     gateways: int
     severity: Severity = Field(description="The worst")
-    since: float = Field(description="The time of its first incident")
-    latest: float
+    latest: float = Field(description="The time of its newest incident")
+    partial: bool = Field(description=f"Only the source's latest {COUNTED} incidents were counted")
 
 
 def campaigns_of(
@@ -36,16 +36,16 @@ def campaigns_of(
         select(older.time)
         .where(older.source == sources.c.source, *criteria.in_time(older))
         .order_by(older.time.desc())
-        .offset(CAMPAIGN_INCIDENTS - 1)
+        .offset(COUNTED - 1)
         .limit(1)
     )
-    start = func.coalesce(last_counted.scalar_subquery(), criteria.since or 0).label("start")
-    spans = select(sources.c.source, start).cte("spans").prefix_with("MATERIALIZED")
+    earliest = func.coalesce(last_counted.scalar_subquery(), criteria.since or 0).label("start")
+    spans = select(sources.c.source, earliest).cte("spans").prefix_with("MATERIALIZED")
     gateways = func.count(row.agent_id.distinct())
     rank = case({name: place for place, name in enumerate(_WORST_FIRST)}, value=Signature.severity)
     worst = func.min(select(rank).where(Signature.id == row.signature).scalar_subquery())
     query = (
-        select(spans.c.source, func.count(), gateways, worst, func.min(row.time), func.max(row.time))
+        select(spans.c.source, func.count(), gateways, worst, func.max(spans.c.start), func.max(row.time))
         .join_from(spans, row, (row.source == spans.c.source) & (row.time >= spans.c.start))
         .where(*criteria.conditions(UNINDEXED))
         .group_by(spans.c.source)
@@ -57,8 +57,8 @@ def campaigns_of(
             incidents=incidents,
             gateways=reached,
             severity=_WORST_FIRST[place],
-            since=since,
+            partial=start != (criteria.since or 0),
             latest=latest,
         )
-        for source, incidents, reached, place, since, latest in connection.execute(query)
+        for source, incidents, reached, place, start, latest in connection.execute(query)
     }

@@ -23,18 +23,18 @@ def inbox(connection: Connection, request: IncidentRequest) -> Page[InboxEntry]:
     search = Search(connection, request)
     cursor = before = Position.parse(request.cursor)
     opened = any(first == last for first, last in search.criteria.sources)  # one source is listed in full
-    folded: dict[bytes, float] = {}
+    folded: set[bytes] = set()
     entries: list[tuple[Position, Campaign | None]] = []
     for _ in range(_MAX_PASSES):
-        matches = search.newest(request.limit + 1, before, list(folded.items()))
-        numbers = [match.position.number for match in matches if match.source not in folded]
+        matches = search.newest(request.limit + 1, before, list(folded))
+        numbers = [match.position.number for match in matches]
         campaigns = {} if opened else campaigns_of(connection, numbers, search.criteria)
         for position, source in matches:
             campaign = campaigns.get(source)
-            if not campaign or position.time < campaign.since:
+            if not campaign:
                 entries.append((position, None))
             elif source not in folded:
-                folded[source] = campaign.since
+                folded.add(source)
                 if not (cursor and _began_above(connection, search.criteria, source, campaign, cursor)):
                     entries.append((position, campaign))
         before = matches[-1].position if len(matches) > request.limit else None

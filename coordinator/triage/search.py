@@ -5,11 +5,12 @@ wrong guess reads all of it. So we count, up to a small limit, what each usable 
 few rows, those are sorted. If none does, matches are common, and a walk back in time soon has a page of them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, select, union_all
+from sqlalchemy.sql.operators import between_op
 
 from coordinator.paging import Limit, Page, page_of
 from coordinator.triage.filters import Criteria, IncidentFilter, criteria_of, within
@@ -17,7 +18,8 @@ from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow
 
-FEW = 4000
+FEW = 1500
+_SKIMMED = 30_000
 
 _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
 
@@ -54,15 +56,14 @@ class Search:
         self.criteria = criteria_of(connection, wanted)
 
     def newest(
-        self, limit: int, before: Position | None = None, skip: Sequence[tuple[bytes, float]] = ()
+        self, limit: int, before: Position | None = None, skipped_sources: Collection[bytes] = ()
     ) -> list[Match]:
-        """`skip` leaves out what each of some sources did from a time on."""
         row, plain = IncidentRow, UNINDEXED
         bounds = self.criteria.in_time(row) + ([] if before is None else [row.time <= before.time])
         query = select(row.time, row.number, row.source).where(
             *self.criteria.conditions(plain),
             *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
-            *((plain.source != source) | (plain.time < start) for source, start in skip),
+            *([plain.source.not_in(skipped_sources)] if skipped_sources else []),
         )
         if path := next((path for path in _paths(self.criteria) if self._gives_few(path, bounds)), None):
             few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
@@ -73,8 +74,15 @@ class Search:
         return [Match(Position(time, number), source) for time, number, source in found]
 
     def _gives_few(self, path: _Path, bounds: _Path) -> bool:
-        probes = (select(IncidentRow.time).where(condition, *bounds) for condition in path)
-        return all(count_up_to(self._connection, probe, FEW) < FEW for probe in probes)
+        for condition in path:
+            entries = select(IncidentRow.time).where(condition)
+            # A range of addresses is not in order of time, so bounds do not shorten its reading.
+            is_range = getattr(condition, "operator", None) is between_op
+            if is_range and bounds and count_up_to(self._connection, entries, _SKIMMED) == _SKIMMED:
+                return False
+            if count_up_to(self._connection, entries.where(*bounds), FEW) == FEW:
+                return False
+        return True
 
 
 def _paths(criteria: Criteria) -> Iterator[_Path]:

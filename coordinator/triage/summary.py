@@ -14,8 +14,8 @@ from coordinator.triage.tables import IncidentRow, Signature
 from coordinator.triage.tallies import Slice, Span, incidents_over_time
 from federation.incident import Severity
 
-COUNTED = 10_000
-RANKED = 5000
+COUNTED = 1000
+RANKED = 2000
 _TOP = 6
 _URGENT = 6
 

@@ -4,14 +4,15 @@ import math
 
 from federation.incident import Incident
 
-_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmpv6"}
+_ARP = 0
+_PROTOCOLS = {_ARP: "arp", 1: "icmp", 6: "tcp", 17: "udp", 58: "icmpv6"}
 _MARGIN_SECONDS = 2
 
 
 def display_filter(incident: Incident) -> str:
     """Names an address or port only if it was the only one, so the filter never misses part of the attack."""
     terms = [
-        f"{'ipv6' if ':' in address else 'ip'}.addr == {address}"
+        _involves(address, incident.protocol)
         for address, count in ((incident.src_ip, incident.sources), (incident.dest_ip, incident.targets))
         if count <= 1
     ]
@@ -23,3 +24,9 @@ def display_filter(incident: Incident) -> str:
     if incident.closed:
         terms.append(f"frame.time_epoch <= {math.ceil(incident.last_seen) + _MARGIN_SECONDS}")
     return " && ".join(terms)
+
+
+def _involves(address: str, protocol: int) -> str:
+    if protocol == _ARP:
+        return f"(arp.src.proto_ipv4 == {address} || arp.dst.proto_ipv4 == {address})"
+    return f"{'ipv6' if ':' in address else 'ip'}.addr == {address}"

@@ -17,7 +17,7 @@ from coordinator.triage.tables import OPEN, IncidentRow, MuteRow, Signature, Sta
 from coordinator.triage.tallies import DAY, MINUTE
 from federation.incident import Severity
 
-INDEX_BYTES = 520  # what an incident takes beside its report, measured on SQLite
+INDEX_BYTES = 470  # what an incident takes beside its report, measured on SQLite
 _SAMPLE = 500
 _CHUNK = 1000  # ingest waits for one transaction of this size at most
 _PER_PASS = 200_000

@@ -59,8 +59,9 @@ def test_each_fault_is_raised_once_and_cleared(store):
 def test_the_coordinators_own_downtime_is_no_silence_of_the_fleet(store):
     restart = time.time() + 5000
     watch = SensorWatch(store.database, SILENT_AFTER, started_at=restart)
-    assert changes(watch, restart + 10) == []
-    assert len(changes(watch, restart + 800)) == 3
+    store.change_gateway("south", last_seen=time.time() - 2000)  # it had stopped while the others were heard
+    assert changes(watch, restart + 10) == [("south", "silent", True)]
+    assert len(changes(watch, restart + 800)) == 2
     assert changes(SensorWatch(store.database, SILENT_AFTER, started_at=restart + 900), restart + 910) == []
 
 

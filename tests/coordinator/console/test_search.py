@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from coordinator.triage import search
+from coordinator.triage import campaigns, search
 from coordinator.triage.inbox import inbox
 from coordinator.triage.search import IncidentRequest, list_incidents
 from coordinator.triage.workflow import set_status
@@ -71,7 +71,7 @@ FILTERS = [
 ]
 
 
-@pytest.mark.parametrize("few", [1, 4000], ids=["walking by time", "through an index"])
+@pytest.mark.parametrize("few", [1, search.FEW], ids=["walking by time", "through an index"])
 def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few):
     monkeypatch.setattr(search, "FEW", few)
     assert len(history) == 90
@@ -104,6 +104,14 @@ def test_the_inbox_shows_each_campaign_once_and_loses_nothing(store, history, li
     assert sorted(shown) == sorted(expected.items())
     assert any(expected.values())
     assert len(every_page(store, inbox, status="open", source="10.0.0.1")) == len(by_source["10.0.0.1"])
+
+
+def test_a_campaign_too_large_to_count_is_still_one_entry(store, monkeypatch):
+    monkeypatch.setattr(campaigns, "COUNTED", 4)
+    for place in range(12):
+        store.report(incident(at=NOW - place), by=("north-1", "south")[place % 2])
+    (entry,) = every_page(store, inbox, limit=2)
+    assert (entry.campaign.incidents, entry.campaign.partial) == (4, True)
 
 
 def test_search_reads_words_addresses_sites_and_numbers(store):

@@ -1,0 +1,148 @@
+"""Times every page and list call of the console over HTTP, on a large store, while incidents pour in.
+
+    python -m benchmarks.console [--database sqlite|postgresql|URL] [--incidents 1000000] [--rate 500]
+
+The console and the ingest share one process, as in the service. A URL keeps its data for the next run.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import os
+import random
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection as Pipe
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from sqlalchemy import text
+
+from benchmarks.console_data import BATCH, fill, made_up_reports
+from benchmarks.postgres import postgres_programs, postgres_server
+from coordinator.access.credentials import create_token
+from coordinator.access.users import FIRST_ADMIN, create_first_admin
+from coordinator.config import CoordinatorConfig
+from coordinator.console import Console
+from coordinator.database import Database
+from coordinator.operations import Operations
+from coordinator.triage import ledger
+from coordinator.triage.intake import store_incidents
+
+GATEWAYS = 1000
+ROUNDS = 120
+FILTERS = [
+    "status=open", "status=all", "status=closed", "status=muted", "status=all&category=u2r",
+    "status=closed&category=dos&severity=critical", "status=all&site=gw-0042", "status=all&site=Substation+7",
+    "status=all&address=203.0.113.1", "status=all&address=10.0.0.0/8", "status=all&address=10.2.17.0/24",
+    "status=all&address=192.0.2.1", "status=all&source=203.0.113.2", "status=all&q=root+shell",
+    "status=all&q=guess", "status=all&q=nowhere", "status=all&since=20d&until=19d",
+    "status=all&address=100.64.0.0/10&since=1h", "status=all&address=203.0.113.0/24",
+    "status=open&site=gw-0042&category=dos&address=100.64.0.0/10&since=7d",
+]  # fmt: skip
+PAGES = [
+    "", "?span=30d", *(f"inbox?{query}" for query in FILTERS), "incidents/1", "labels", "mutes", "fleet",
+    "fleet?q=station+2&cursor=150", "fleet/gw-0042", "models", "models/7", "models/rounds/7", "account",
+    "users", "audit",
+]  # fmt: skip
+CALLS = [
+    "overview", "inbox", "incidents", "incidents?status=open&q=flood", "incidents/1", "agents",
+    "sensor-alerts", "rounds", "releases", "labels", "mutes", "audit",
+]  # fmt: skip
+PATHS = ["/healthz", *(f"/{page}" for page in PAGES), *(f"/api/v1/{call}" for call in CALLS)]
+
+
+@contextmanager
+def database_url(choice: str, folder: str) -> Iterator[str]:
+    if choice == "postgresql":
+        with postgres_server(postgres_programs() or Path()) as server:
+            yield f"{server}/postgres"
+    else:
+        yield f"sqlite:///{folder}/coordinator.db" if choice == "sqlite" else choice
+
+
+def prepare(database: Database, incidents: int) -> str:
+    """Returns an API token."""
+    with database.engine.connect() as connection:
+        stored, _ = ledger.position(connection)
+    if not stored:
+        fill(database, incidents, GATEWAYS, ROUNDS, time.time())
+        if not database.is_sqlite:  # as autovacuum would have, over a month
+            with database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+                connection.execute(text("VACUUM ANALYZE"))
+    with database.writer.begin() as connection:
+        create_first_admin(connection)
+        return create_token(connection, FIRST_ADMIN, "benchmark").secret
+
+
+def ingest_rate(database: Database, gateways_in_batch: int) -> float:
+    numbers = range(GATEWAYS)
+    batches = [
+        made_up_reports(time.time_ns(), random.sample(numbers, gateways_in_batch), time.time(), BATCH)
+        for _ in range(40)
+    ]
+    started = time.perf_counter()
+    for batch in batches:
+        with database.writer.begin() as connection:
+            store_incidents(connection, batch, time.time())
+    return BATCH * len(batches) / (time.perf_counter() - started)
+
+
+def serve_and_ingest(url: str, folder: str, rate: int, pipe: Pipe) -> None:
+    config = CoordinatorConfig.load(Path(os.devnull), state_dir=folder, database_url=url, console={"port": 0})
+    with closing(Database(url)) as database, Console(config.console, database, Operations(config)) as console:
+        pipe.send(console.url)
+        started = time.monotonic()
+        for tenth in itertools.count(1):
+            with database.writer.begin() as connection:
+                reports = made_up_reports(time.time_ns(), range(GATEWAYS), time.time(), rate // 10)
+                store_incidents(connection, reports, time.time())
+            if pipe.poll(max(0, started + tenth / 10 - time.monotonic())):
+                break
+        pipe.send(tenth * (rate // 10) / (time.monotonic() - started))
+
+
+def time_paths(client: httpx.Client, repeats: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {path: [] for path in PATHS}
+    for _ in range(repeats + 1):
+        for path in PATHS:
+            times[path].append(1000 * client.get(path).raise_for_status().elapsed.total_seconds())
+    return {path: taken[1:] for path, taken in times.items()}  # the first call compiles templates and queries
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--database", default="sqlite")
+    parser.add_argument("--incidents", type=int, default=1_000_000)
+    parser.add_argument("--rate", type=int, default=500, help="incidents a second during the timing")
+    parser.add_argument("--repeats", type=int, default=40)
+    options = parser.parse_args()
+
+    with TemporaryDirectory() as folder, database_url(options.database, folder) as url:
+        with closing(Database(url)) as database:
+            token = prepare(database, options.incidents)
+            for senders in (10, BATCH):
+                rate = ingest_rate(database, senders)
+                print(f"Storing alone, {BATCH} at a time from {senders} gateways: {rate:,.0f} incidents/s")
+        pipe, far_end = multiprocessing.Pipe()
+        server = multiprocessing.Process(target=serve_and_ingest, args=(url, folder, options.rate, far_end))
+        server.start()
+        headers = {"Authorization": f"Bearer {token}"}
+        try:
+            with httpx.Client(base_url=pipe.recv(), headers=headers, timeout=60, trust_env=False) as client:
+                times = time_paths(client, options.repeats)
+        finally:
+            pipe.send("stop")
+        print(f"During the timing: {pipe.recv():,.0f} incidents/s\n\nmedian    p95  x /healthz")
+        server.join()
+
+    for path, taken in times.items():
+        median, p95 = statistics.median(taken), statistics.quantiles(taken, n=20, method="inclusive")[-1]
+        print(f"{median:6.0f} {p95:6.0f} {median / statistics.median(times['/healthz']):6.1f}  {path}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Finds out why a service does not work, and says how to mend it."""

@@ -1,0 +1,82 @@
+"""What a check is, and the ones that both services need."""
+
+import shutil
+import socket
+import ssl
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from feature_extractor.errors import InputError
+
+TIMEOUT_SECONDS = 10
+LOW_DISK_BYTES = 200_000_000
+_EARLIEST_DATE = 1_798_761_600  # 2027-01-01: this release was not out before
+
+# Returns what it found if all is well. Raises InputError or CautionError, saying what to do, if not.
+Check = tuple[str, Callable[[], str]]
+
+
+class CautionError(Exception):
+    """Worth knowing, but the service works."""
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "FAULT"]
+    subject: str
+    text: str
+
+
+def findings(checks: Iterable[Check]) -> Iterator[Finding]:
+    for subject, check in checks:
+        try:
+            yield Finding("ok", subject, check())
+        except CautionError as caution:
+            yield Finding("note", subject, str(caution))
+        except PermissionError as error:
+            yield Finding("FAULT", subject, f"cannot use {error.filename}: run this with sudo")
+        except (InputError, OSError) as error:
+            yield Finding("FAULT", subject, str(error))
+
+
+def clock() -> str:
+    if time.time() < _EARLIEST_DATE:
+        raise InputError(f"it says {time.strftime('%Y-%m-%d')}, so TLS fails: run `timedatectl set-ntp true`")
+    with suppress(OSError, subprocess.SubprocessError):
+        ask = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
+        if subprocess.run(ask, capture_output=True, timeout=TIMEOUT_SECONDS).stdout.strip() == b"no":
+            raise CautionError("nothing keeps it in step: run `timedatectl set-ntp true`")
+    return time.strftime("%Y-%m-%d %H:%M %Z")
+
+
+def disk(state_dir: Path) -> str:
+    free = shutil.disk_usage(
+        next(folder for folder in (state_dir, *state_dir.parents) if folder.exists())
+    ).free
+    if free < LOW_DISK_BYTES:
+        raise InputError(f"only {free / 1e6:,.0f} MB are free for {state_dir}: make room")
+    return f"{free / 1e9:,.1f} GB free for {state_dir}"
+
+
+def broker(address: tuple[str, int], tls: ssl.SSLContext | None) -> str:
+    """Stops short of MQTT: a second connection under the service's name would end the first."""
+    place = f"{address[0]} port {address[1]}"
+    try:
+        with socket.create_connection(address, TIMEOUT_SECONDS) as plain:
+            if tls:
+                with tls.wrap_socket(plain, server_hostname=address[0]) as secured, suppress(TimeoutError):
+                    secured.settimeout(1)
+                    if not secured.recv(1):  # in TLS 1.3, a refusal comes after the handshake
+                        raise ssl.SSLEOFError
+    except ssl.SSLCertVerificationError as error:
+        advice = "check the clock, and `hosts` in the coordinator's config"
+        raise InputError(f"cannot trust {place} ({error.verify_message.rstrip('.')}): {advice}") from None
+    except (ssl.SSLError, ConnectionResetError):
+        raise InputError(f"{place} refuses our certificate: if it was revoked, enrol again") from None
+    except OSError as error:
+        advice = "check that the broker runs, and that no firewall is in the way"
+        raise InputError(f"cannot reach {place} ({error.strerror or error}): {advice}") from None
+    return f"{place} accepts us"

@@ -1,0 +1,1 @@
+"""The units, and the installation of a service under systemd."""

@@ -1,0 +1,54 @@
+"""Installs the agent as a service, and enrols it."""
+
+import json
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+from edge_agent.config import AgentConfig
+from edge_agent.identity import enrol
+from feature_extractor.capture.libpcap import library
+from feature_extractor.errors import InputError
+from federation.enrolment import Token
+from federation.settings import default_config_path, default_state_dir
+from meterwatch.systemd import host
+
+USER = "meterwatch"
+UNIT = "meterwatch-agent"
+
+
+def install_agent(interfaces: Sequence[str], url: str | None, token: str | None) -> str | None:
+    """Returns the gateway's name in its fleet, if it was enrolled just now."""
+    host.require_systemd_and_root()
+    parsed = Token.parse(token or "") if url else None
+    library()
+    path, state_dir = default_config_path(AgentConfig.service), default_state_dir(AgentConfig.service)
+    settle_config(path, state_dir, interfaces)
+    host.make_user(USER, state_dir)
+    host.share_config(path, USER)
+    name = host.as_owner_of(state_dir, _enrol, state_dir, url, parsed) if parsed else None
+    host.start(UNIT)
+    return name
+
+
+def settle_config(path: Path, state_dir: Path, interfaces: Sequence[str]) -> None:
+    """Writes the config file if there is none. One that exists is the operator's, and is only checked."""
+    if path.exists():
+        config = AgentConfig.load(path)
+        if config.state_dir != state_dir:
+            raise InputError(f"{path}: the service keeps its state in {state_dir}, so remove state_dir")
+        if not config.capture.interfaces or (interfaces and list(interfaces) != config.capture.interfaces):
+            raise InputError(f"{path} exists: set capture.interfaces there")
+        return
+    present = [name for _, name in socket.if_nameindex()]
+    if not interfaces or not set(interfaces) <= {*present, "any"}:
+        raise InputError(f"say with --interface which of these to watch: {', '.join(present)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
+        "# Meterwatch agent. docs/configuration.md lists every key.\n"
+        f"[capture]\ninterfaces = {json.dumps(list(interfaces))}\n"
+    )
+
+
+def _enrol(state_dir: Path, url: str, token: Token) -> str:
+    return enrol(state_dir, url, token, socket.gethostname().partition(".")[0].lower()).membership.name

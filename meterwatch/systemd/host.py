@@ -1,0 +1,85 @@
+"""The steps of an installation that change the machine. Each can be run again."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib.resources import files
+from pathlib import Path
+from typing import TypeVar
+
+import meterwatch
+from feature_extractor.errors import InputError
+from meterwatch.commands.options import act_as_owner_of
+
+T = TypeVar("T")
+
+_UNITS = Path("/etc/systemd/system")
+_HIDDEN_FROM_UNITS = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+
+
+def require_systemd_and_root() -> None:
+    if os.geteuid() != 0:
+        raise InputError("installing a service needs root: run this with sudo")
+    if not Path("/run/systemd/system").is_dir():
+        raise InputError("systemd does not run on this machine: start the service with `run` instead")
+    require_reachable(Path(sys.executable), Path(meterwatch.__file__))
+    os.umask(0o022)
+
+
+def require_reachable(*programs: Path) -> None:
+    for path in (*programs, *(program.resolve() for program in programs)):
+        if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_UNITS):
+            raise InputError(f"the service's sandbox would hide {path}: install Meterwatch under /opt")
+
+
+def make_user(user: str, state_dir: Path) -> None:
+    _run("systemd-sysusers", "--inline", f'u {user} - "Meterwatch" {state_dir}')
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Also what is there from runs by root before the service was installed.
+    _run("chown", "--recursive", f"{user}:", str(state_dir))
+
+
+def share_config(path: Path, user: str) -> None:
+    """It can hold a database's password or a webhook's secret, and the service must not change it."""
+    shutil.chown(path, "root", user)
+    path.chmod(0o640)
+
+
+def as_owner_of(state_dir: Path, work: Callable[..., T], *arguments: object) -> T:
+    """In a child process, since there is no way back to root."""
+    with ProcessPoolExecutor(1, initializer=act_as_owner_of, initargs=(state_dir,)) as child:
+        return child.submit(work, *arguments).result()
+
+
+def unit_text(name: str) -> str:
+    """A shipped unit, made to start the very programs that were found here."""
+    own = shlex.join([sys.executable, "-P", "-m", "meterwatch"]).replace("%", "%%")
+    text = files("meterwatch.systemd").joinpath(f"{name}.service").read_text()
+    return text.replace("/usr/bin/env meterwatch", own).replace(
+        "/usr/bin/env mosquitto", mosquitto() or "mosquitto"
+    )
+
+
+def mosquitto() -> str | None:
+    return shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
+
+
+def start(*names: str) -> None:
+    """Returns once the services have said that they are ready."""
+    for name in names:
+        (_UNITS / f"{name}.service").write_text(unit_text(name))
+    _run("systemctl", "daemon-reload")
+    _run("systemctl", "enable", *names)
+    for name in names:
+        if subprocess.run(["systemctl", "restart", name], capture_output=True).returncode:
+            raise InputError(f"{name} did not start: see `meterwatch doctor` and `journalctl -u {name}`")
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(f"{command[0]} failed: {' '.join(done.stderr.split())}")

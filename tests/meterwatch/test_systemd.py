@@ -1,0 +1,42 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from edge_agent.config import AgentConfig
+from feature_extractor.errors import InputError
+from meterwatch.systemd import host
+from meterwatch.systemd.agent import settle_config
+
+UNITS = ["meterwatch-agent", "meterwatch-coordinator", "meterwatch-broker"]
+
+
+@pytest.mark.parametrize("name", UNITS)
+def test_a_unit_is_valid_and_well_confined(name, tmp_path):
+    if not (shutil.which("systemd-analyze") and host.mosquitto()):
+        pytest.skip("systemd or Mosquitto is not installed")
+    unit = tmp_path / f"{name}.service"
+    unit.write_text(host.unit_text(name))
+    assert "/usr/bin/env" not in unit.read_text()
+    for check in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=25"]):
+        done = subprocess.run(["systemd-analyze", *check, unit], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_program_that_the_sandbox_would_hide_is_refused():
+    host.require_reachable(Path("/opt/meterwatch/bin/python"))
+    with pytest.raises(InputError, match="under /opt"):
+        host.require_reachable(Path("/home/pi/venv/bin/python"))
+
+
+def test_the_config_is_written_once_and_then_left_alone(tmp_path):
+    path, state_dir = tmp_path / "etc" / "agent.toml", AgentConfig().state_dir
+    for interfaces in ([], ["nowhere0"]):
+        with pytest.raises(InputError, match=r"which of these to watch: .*lo"):
+            settle_config(path, state_dir, interfaces)
+    settle_config(path, state_dir, ["lo"])
+    settle_config(path, state_dir, [])
+    with pytest.raises(InputError, match="exists"):
+        settle_config(path, state_dir, ["any"])
+    assert AgentConfig.load(path).capture.interfaces == ["lo"]
