@@ -1,0 +1,24 @@
+"""What ships in the package. `python -m lab model` rebuilds it; docs/model-card.md describes it."""
+
+from pathlib import Path
+
+from models.bundle import Bundle
+from models.samples import Samples
+
+BUNDLE, REFERENCE, VALIDATION = (
+    Path(__file__).with_name(name) for name in ("live.bundle", "reference.samples", "validation.samples")
+)
+
+
+def shipped_bundle() -> Bundle:
+    return Bundle.load(BUNDLE)
+
+
+def reference_samples() -> Samples:
+    """Lab traffic that every agent trains on, so that a site with no attacks does not erase them."""
+    return Samples.load(REFERENCE)
+
+
+def validation_samples() -> Samples:
+    """Lab traffic that no one trains on, for judging candidates."""
+    return Samples.load(VALIDATION)
