@@ -71,6 +71,7 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
 
 
 _AS_PUBLISHED = {
+    "proximal": 0,
     "aggregation": "fedavg", "quantize": False, "momentum": 0, "encoding": "minmax", "batch_size": 128,
     "learning_rate": 0.001, "anneal": False, "epsilon": 1e-8, "weight_decay": 0, "balance": "none",
 }  # fmt: skip

@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from models.samples import Samples
 
 DEFAULT_DATA = Path(os.environ.get("METERWATCH_DATA", "../shared"))
+DEFAULT_DATA_HELP = "$METERWATCH_DATA, or ../shared"
 CORES = os.cpu_count() or 1
 
 Data = Annotated[
     Path,
     Option(
         help="The data set's folder, a folder above it, or one file.",
-        show_default="$METERWATCH_DATA, or ../shared",
+        show_default=DEFAULT_DATA_HELP,
     ),
 ]
 Dataset = Annotated[DatasetName | None, Option(help="Which data set. Default: nsl-kdd.")]
