@@ -11,7 +11,8 @@ from coordinator.authority import Authority
 from coordinator.broker import Broker
 from edge_agent.identity import Identity
 from federation.enrolment import Application, Token
-from meterwatch.demo.fleet import LocalFleet
+from meterwatch.demo.fleet import METERWATCH, LocalFleet, write_toml
+from meterwatch.demo.ports import free_ports
 
 
 def mosquitto() -> str | None:
@@ -22,6 +23,16 @@ class MosquittoFleet(LocalFleet):
     def start_broker(self) -> None:
         self.start("broker", mosquitto() or "mosquitto", "-c", Broker(self.config).conf_path)
         self.wait_for(lambda: self.is_listening(self.config.broker.port), "the broker to start")
+
+    def start_coordinators(self, count: int) -> None:
+        """Each with ports of its own, and waits until all have reached the broker."""
+        self.start_coordinator()
+        for number in range(1, count):
+            ports = dict(zip(("console.port", "enrolment.port"), free_ports(2), strict=True))
+            config = write_toml(self.folder / f"coordinator-{number}.toml", self.settings | ports)
+            self.start(f"coordinator-{number}", *METERWATCH, "coordinator", "run", "--config", config)
+        logs = [self.log_path(name) for name in self.processes if name.startswith("coordinator")]
+        self.wait_for(lambda: all("connected to" in log.read_text() for log in logs), "the coordinators")
 
     def admit(self, names: list[str]) -> list[Identity]:
         """Enrols without HTTPS, for a crowd."""

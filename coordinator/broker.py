@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 COORDINATOR_NAMES = [f"Coordinator-{number}" for number in range(16)]
 
 _MOSQUITTO_CONF = """\
-# Written once by `meterwatch coordinator init`: edit it as you like. The coordinator rewrites
-# the other files in this folder, and then has the broker reload them.
+# The coordinator rewrites this file and its neighbours, and then has the broker reload them.
+# Put settings of your own in conf.d/*.conf.
 user {user}
 pid_file {folder}/mosquitto.pid
 acl_file {folder}/acl
@@ -54,6 +54,8 @@ keyfile {folder}/server.pem
 require_certificate true
 use_identity_as_username true
 use_username_as_clientid true
+
+include_dir {folder}/conf.d
 """
 
 
@@ -68,8 +70,8 @@ class Broker:
     def conf_path(self) -> Path:
         return self.folder / "mosquitto.conf"
 
-    def write_conf(self) -> None:
-        self.folder.mkdir(exist_ok=True)
+    def _write_conf(self) -> None:
+        (self.folder / "conf.d").mkdir(parents=True, exist_ok=True)
         conf = _MOSQUITTO_CONF.format(
             user=pwd.getpwuid(os.geteuid()).pw_name,
             folder=self.folder,
@@ -92,8 +94,8 @@ class Broker:
         if self._written == (authority, serials, names):
             return
         old_authority, old_serials, _ = self._written or (None, set(), set())
-        self.folder.mkdir(exist_ok=True)
         if authority != old_authority:
+            self._write_conf()
             write_private(self.folder / "ca.pem", certificate_pem(authority.certificate))
             write_private(self.folder / "server.pem", server_pem(authority, self._config.server_names))
         write_private(self.folder / "revoked.pem", authority.revocation_list(map(int, serials)))

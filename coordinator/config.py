@@ -79,7 +79,7 @@ class CoordinatorConfig(ServiceConfig):
     database_url: str | None = None  # default: SQLite, in state_dir
     summing_key: ConfigPath | None = None  # for encrypted aggregation
     hosts: list[Host] = Field(default=["localhost"], min_length=1)  # the names that gateways reach us by
-    heartbeat_seconds: PositiveFloat = 300
+    heartbeat_seconds: PositiveFloat = 240  # within a carrier's NAT time-out
     console: ConsoleSettings = ConsoleSettings()
     enrolment: EnrolmentConfig = EnrolmentConfig()
     broker: BrokerConfig = BrokerConfig()

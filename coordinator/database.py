@@ -93,7 +93,10 @@ def upsert(connection: Connection, table: Any) -> sqlite.Insert | postgresql.Ins
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None
     # FULL, because a receipt tells a gateway to forget what we stored.
-    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA cache_size=-16000;"
+        "PRAGMA wal_autocheckpoint=16000; PRAGMA journal_size_limit=100000000"
+    )
 
 
 def _begin_sqlite(connection: Connection) -> None:

@@ -15,6 +15,7 @@ from coordinator.registry import current_release
 from coordinator.screening import REFUSED
 from coordinator.tables import Agent, Delivery, Participant, Release, Round, Trial
 from coordinator.triage.intake import store_incidents
+from coordinator.triage.tables import Ledger
 from federation.incident import Incident
 from federation.messages import (
     Decline,
@@ -42,6 +43,8 @@ class Ingest:
         self._incidents: list[tuple[str, Incident]] = []
 
     def take(self, messages: Sequence[tuple[str, Upward]]) -> None:
+        # The ledger before the agents, as the console locks them: the other order would deadlock.
+        self._session.execute(select(Ledger.changes).with_for_update())
         senders = select(Agent).where(
             Agent.id.in_({name for name, _ in messages}), Agent.revoked_at.is_(None)
         )
@@ -71,15 +74,14 @@ class Ingest:
         self.answers.append(Notice(agent.id, Receipt(id=message.id, retry_seconds=retry_seconds)))
 
     def _accept_incidents(self, agent: Agent, incidents: list[Incident]) -> float | None:
-        """Past its quota a gateway keeps its incidents, and is told when to send them again."""
-        hour = int(self._now // _HOUR)
-        if agent.quota_hour != hour:
-            agent.quota_hour, agent.quota_used = hour, 0
-        if agent.quota_used >= self._config.ingest.incidents_per_hour:
+        """Past its quota a gateway keeps them. The quota refills evenly, so the worst never wait long."""
+        owed = min(max(agent.quota_whole_at - self._now, 0), 2 * _HOUR)
+        agent.quota_whole_at = self._now + owed
+        if owed >= _HOUR:
             agent.throttled_at = self._now
             REFUSED.labels("over quota").inc()
-            return _HOUR - self._now % _HOUR
-        agent.quota_used += len(incidents)
+            return owed - _HOUR + 1
+        agent.quota_whole_at += len(incidents) * _HOUR / self._config.ingest.incidents_per_hour
         self._incidents += [(agent.id, incident) for incident in incidents]
         return None
 

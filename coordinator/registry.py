@@ -73,7 +73,7 @@ def add_validation_samples(state_dir: Path, samples: Samples) -> Path:
 
 
 def release_bundle(connection: Connection, bundle: Bundle, validation: Samples, reason: str) -> int:
-    """Gives the fleet a model that no round made, and returns its version. It starts a new line of descent."""
+    """Releases a model that no round made, and returns its version. It starts a new line of descent."""
     bundle = bundle.with_weights(bundle.weights, next_version(connection))
     if len(content := bundle.to_bytes()) > MAX_BYTES // 2:
         raise InputError(f"a model for the fleet can have {MAX_BYTES // 2**21} MiB at most")

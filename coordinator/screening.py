@@ -24,7 +24,7 @@ class Allowance:
 
     BURST = 2 * MAX_BYTES
     PER_SECOND = 50_000
-    PER_MESSAGE = 10_000  # stands for the work of checking one, however small
+    PER_MESSAGE = 4000  # stands for the work of checking one, however small
 
     def __init__(self) -> None:
         self._clear_at: dict[str, float] = {}  # when its spending will have been paid off
@@ -51,7 +51,7 @@ class Screen:
             enrolled = select(Agent.id, Agent.public_key).where(
                 Agent.id.in_(names), Agent.revoked_at.is_(None)
             )
-            keys = {name: key for name, key in session.execute(enrolled)}
+            keys = {row.id: row.public_key for row in session.execute(enrolled)}
         messages = []
         for topic, payload in received:
             name = topics.sender(topic)

@@ -43,15 +43,12 @@ def config_for(path: Path | None, hosts: list[str] | None, state_dir: Path | Non
 
 
 def initialise(config: CoordinatorConfig) -> str | None:
-    """Makes whatever is missing, and replaces nothing. Returns the admin's password if the login is new."""
+    """Makes what is missing, and loses nothing. Returns the admin's password if the login is new."""
     config.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not Authority.path(config.state_dir).exists():
         Authority.create().save(config.state_dir)
-    broker = Broker(config)
-    if not broker.conf_path.exists():
-        broker.write_conf()
     with closing(Database(config.database)) as database, database.write() as session:
-        broker.synchronise(session, Authority.load(config.state_dir))
+        Broker(config).synchronise(session, Authority.load(config.state_dir))
         connection = session.connection()
         if next_version(connection) == 0:
             release_bundle(

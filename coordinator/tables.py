@@ -30,8 +30,7 @@ class Agent(Base):
     fleet_key: Mapped[str | None]  # the fingerprint of its key for encrypted aggregation
     delivery_sequence: Mapped[int] = mapped_column(BigInteger, default=0)  # of the last delivery queued
     delivered_through: Mapped[int] = mapped_column(BigInteger, default=0)
-    quota_hour: Mapped[int] = mapped_column(default=0)
-    quota_used: Mapped[int] = mapped_column(default=0)
+    quota_whole_at: Mapped[float] = mapped_column(default=0.0)  # when its quota will have filled up again
     throttled_at: Mapped[float | None]  # when it was last told to hold incidents back
 
 

@@ -33,7 +33,7 @@ from federation.messages import (
 
 log = logging.getLogger(__name__)
 
-_HEARTBEATS_PER_SESSION = 10**7
+HEARTBEATS_PER_SESSION = 10**7
 _HEARTBEAT_GAP_SECONDS = 0.5  # the least between two, whatever there is to tell
 _NEWS_GAP_SECONDS = 30  # the least between two that only tell of a change in health
 
@@ -42,7 +42,7 @@ class Member:
     def __init__(self, config: AgentConfig, identity: Identity, watch: Watch, outbox: Outbox) -> None:
         self._state_dir, self._watch, self._outbox = config.state_dir, watch, outbox
         self.memory = _memory_of(identity, config)
-        self._sequence = self.memory.session * _HEARTBEATS_PER_SESSION
+        self._sequence = self.memory.session * HEARTBEATS_PER_SESSION
         self.releases = Releases(config.state_dir, self.memory, watch, Keyring(config.fleet_key))
         self.participation = Participation(config, watch, self.releases)
         self.uplink = Uplink(identity, config.state_dir)
@@ -124,8 +124,7 @@ class Member:
     def _heartbeat(self, health: Health, now: float) -> None:
         membership, bundle = self.uplink.identity.membership, self._watch.bundle
         self._sequence += 1
-        self._heartbeat_sent, self._heartbeat_due = now, now + membership.heartbeat_seconds
-        self.uplink.send(
+        sent = self.uplink.send(
             Heartbeat(
                 sequence=self._sequence,
                 health=health,
@@ -140,6 +139,7 @@ class Member:
                 delivered=self.memory.delivered,
             )
         )
+        self._heartbeat_sent, self._heartbeat_due = now, now + membership.heartbeat_seconds * sent
 
 
 def _memory_of(identity: Identity, config: AgentConfig) -> Memory:

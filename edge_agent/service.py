@@ -1,4 +1,4 @@
-"""The running agent: the capture loop in the main thread, and all that waits on disk or network in another."""
+"""The running agent: the capture loop in the main thread, and whatever waits on disk or network beside it."""
 
 import logging
 import time
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.2
 _FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
-_SAVE_SAMPLES_SECONDS = 6 * 3600
+SAVE_SAMPLES_SECONDS = 6 * 3600
+_SAVE_EVIDENCE_SECONDS = 3600  # after an incident, whose records a verdict will need
 _COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents")
 
 
@@ -73,6 +74,7 @@ class Agent:
         self._member: Member | None = None
         self._identity_stamp = 0
         self._samples_saved, self._samples_problem = time.monotonic(), ""
+        self._save_after = SAVE_SAMPLES_SECONDS
         self._reported: object = None
         self._open: set[str] = set()  # the incidents that we have logged, and that go on
         self._follow_enrolment()
@@ -112,7 +114,7 @@ class Agent:
         self._vitals.note(self._watch.readings)
         self._status.answer(self._describe)
         self._follow_enrolment()
-        if time.monotonic() - self._samples_saved > _SAVE_SAMPLES_SECONDS:
+        if time.monotonic() - self._samples_saved > self._save_after:
             self._save_samples()
         if self._member is None:
             sleep(_STEP_SECONDS)
@@ -133,6 +135,7 @@ class Agent:
                 log.warning("incident %s, %s: %s", incident.id, incident.severity, one_line(incident.summary))
             if incident.closed:
                 self._open.discard(incident.id)
+                self._save_after = _SAVE_EVIDENCE_SECONDS
             else:
                 self._open.add(incident.id)
 
@@ -157,6 +160,7 @@ class Agent:
 
     def _save_samples(self) -> None:
         self._samples_saved, self._samples_problem = time.monotonic(), ""
+        self._save_after = SAVE_SAMPLES_SECONDS
         try:
             self._watch.save_samples()
         except OSError as error:

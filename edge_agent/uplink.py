@@ -1,6 +1,7 @@
 """The agent's line to the coordinator: signs, checks, repeats until answered, and renews the certificate."""
 
 import logging
+import random
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from federation.messages import DOWNWARD, Downward, Message, Receipt, Renew, Rol
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 15  # without a broker, before we suspect our certificate
+_PATIENCE_SECONDS = 30, 300  # without a broker, before we suspect our certificate; spread over the fleet
 _SLOWEST_BYTES_PER_SECOND = 2000
 
 
@@ -35,7 +36,8 @@ class Uplink:
         self._state_dir = state_dir
         self._unanswered: dict[str, _Unanswered] = {}  # at most one of each kind
         self._renewal: Future[Identity] | None = None
-        self._renewals = Backoff(5, 3600)
+        self._renewals = Backoff(5, 900)
+        self._patience = random.uniform(*_PATIENCE_SECONDS)
         self._renewal_wanted = False
         self._renewal_problem = ""
         self._connect()
@@ -126,7 +128,7 @@ class Uplink:
 
     def _renew(self, now: float) -> None:
         if self._renewal is None:
-            cut_off = now - self._connected_at > _PATIENCE_SECONDS
+            cut_off = now - self._connected_at > self._patience
             if not (self._renewal_wanted or cut_off or self.identity.needs_renewal(time.time())):
                 self._renewal_problem = ""
             elif self._renewals.attempt(now):

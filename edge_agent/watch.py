@@ -34,7 +34,7 @@ class Readings:
 
 
 class Watch:
-    """It never touches the network or the disk, so neither can make it miss packets."""
+    """Only the saving of samples can hold the loop up, and the kernel's buffer bridges that."""
 
     def __init__(
         self, source: CaptureFiles | LiveCapture, classifier: Classifier, samples: SampleStore

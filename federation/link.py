@@ -5,6 +5,7 @@ again until the other end has answered it.
 """
 
 import logging
+import random
 import ssl
 import sys
 import threading
@@ -20,7 +21,7 @@ from federation.envelope import MAX_BYTES
 
 log = logging.getLogger(__name__)
 
-_KEEPALIVE_SECONDS = 240  # few bytes on a metered link, yet within a carrier's NAT time-out
+_KEEPALIVE_SECONDS = 270  # above the usual heartbeat, so that a metered link carries no pings
 _BYTES_PER_ENTRY = 500  # what an empty message costs us in memory
 
 
@@ -52,7 +53,7 @@ class Link:
         client.connect_timeout = 15
         client.max_inflight_messages_set(min(outgoing_messages, 200))
         client.max_queued_messages_set(outgoing_messages)
-        client.reconnect_delay_set(1, 60)
+        client.reconnect_delay_set(1, random.randint(30, 90))  # so that a fleet does not return in step
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_connect_fail = lambda *_: self._lost(str(sys.exception()))

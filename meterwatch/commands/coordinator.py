@@ -56,9 +56,8 @@ def init(
     print(f"  mosquitto -c {Broker(settings).conf_path}")
     print(f"  meterwatch coordinator run{option}")
     if password:
-        print(
-            f"Then sign in at {settings.console.url(settings.console.port)} as admin, with password {password}"
-        )
+        url = settings.console.url(settings.console.port)
+        print(f"Then sign in at {url} as admin, with password {password}")
 
 
 @app.command()

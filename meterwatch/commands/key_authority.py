@@ -18,10 +18,8 @@ def _issue(folder: Path, replacing: bool) -> None:
         advice = "holds no keys: use `init`" if replacing else "already holds keys: use `rotate`"
         raise InputError(f"{folder} {advice}")
     print(f"Made fleet key {issue_keys(folder)}.")
-    print(
-        f"  {folder / GATEWAY_FILE}: for each gateway's `fleet_key`. Secret: never give it to the coordinator."
-    )
-    print(f"  {folder / COORDINATOR_FILE}: for the coordinator's `summing_key`. It cannot decrypt.")
+    print(f"  {folder / GATEWAY_FILE}: each gateway's `fleet_key`. Never give it to the coordinator.")
+    print(f"  {folder / COORDINATOR_FILE}: the coordinator's `summing_key`. It cannot decrypt.")
 
 
 @app.command()

@@ -1,8 +1,9 @@
-"""Writes the demo's captures: at each site a head-end polls its meters, and someone attacks. Nothing is sent."""
+"""Writes the demo's captures, in which a head-end polls its meters and someone attacks. Nothing is sent."""
 
 import random
 import struct
 from collections.abc import Callable, Iterable
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from scapy.layers.inet import IP, TCP
@@ -92,9 +93,9 @@ def _poll(site: Site) -> None:
             )
 
 
-def port_scan(site: Site, at: float) -> None:
-    scanner = (_INTRUDER, 51234)
-    for count, port in enumerate(site.random.sample(range(1, 10_000), 600)):
+def port_scan(site: Site, at: float, address: str = _INTRUDER, ports: int = 600) -> None:
+    scanner = (address, 51234)
+    for count, port in enumerate(site.random.sample(range(1, 10_000), ports)):
         target, seq = (site.concentrator, port), site.random.randrange(2**31)
         site.segment(at + count * 0.004, scanner, target, "S", seq, 0, b"")
         site.segment(at + count * 0.004 + 0.001, target, scanner, "RA", 0, seq + 1, b"")
@@ -102,7 +103,7 @@ def port_scan(site: Site, at: float) -> None:
 
 def syn_flood(site: Site, at: float) -> None:
     for count in range(2000):
-        forged = f"100.{site.random.randrange(64, 128)}.{site.random.randrange(256)}.{site.random.randrange(1, 255)}"
+        forged = str(IPv4Address("100.64.0.0") + site.random.randrange(2**22))
         source = forged, site.random.randrange(1024, 65536)
         site.segment(at + count * 0.001, source, (site.concentrator, _DLMS_PORT), "S", count * 7919, 0, b"")
 

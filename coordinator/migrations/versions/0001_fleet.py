@@ -25,8 +25,7 @@ def upgrade() -> None:
         sa.Column("fleet_key", sa.String(), nullable=True),
         sa.Column("delivery_sequence", sa.BigInteger(), nullable=False),
         sa.Column("delivered_through", sa.BigInteger(), nullable=False),
-        sa.Column("quota_hour", sa.Integer(), nullable=False),
-        sa.Column("quota_used", sa.Integer(), nullable=False),
+        sa.Column("quota_whole_at", sa.Double(), nullable=False),
         sa.Column("throttled_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_agents")),
     )

@@ -42,7 +42,8 @@ def test_past_its_quota_a_gateway_is_told_to_wait_and_others_are_not(bench):
     (refusal,) = bench.say("a", more)
     assert bench.say("b", more) == [Receipt(id=more.id)]
     assert stored(bench) == 3
-    bench.wait(refusal.retry_seconds + 0.01)
+    assert refusal.retry_seconds < 60
+    bench.wait(refusal.retry_seconds)
     assert bench.say("a", more) == [Receipt(id=more.id)]
     assert stored(bench) == 4
 

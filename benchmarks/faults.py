@@ -1,0 +1,134 @@
+"""Kills agents, broker and coordinator at random moments and cuts their link, then checks what survived.
+
+sudo python -m benchmarks.faults [--faults 100] [--seed N]
+"""
+
+import argparse
+import itertools
+import random
+import re
+import sqlite3
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import select
+
+from benchmarks.mosquitto_fleet import MosquittoFleet
+from benchmarks.namespaces import CENTRE_ADDRESS, enter_centre, in_field, plug_cable
+from coordinator.registry import current_release
+from coordinator.tables import Agent, Round
+from coordinator.triage.reports import REPORT
+from coordinator.triage.tables import IncidentRow
+from edge_agent.releases import model_path
+from edge_agent.status import ask
+from feature_extractor.compiled.jit import ensure_compiled
+from meterwatch.demo.traffic import Site, port_scan
+from models.bundle import Bundle
+
+AGENTS = ("a", "b")
+SETTINGS = {
+    "hosts": [CENTRE_ADDRESS],
+    "heartbeat_seconds": 3,
+    "rounds.quorum": len(AGENTS),
+    "rounds.interval_seconds": 1,
+    "rounds.deadline_seconds": 120,
+    "rounds.training.epochs": 1,
+    "rollout.shadow_seconds": 0.5,
+}
+
+
+class Ordeal:
+    def __init__(self, fleet: MosquittoFleet) -> None:
+        self.fleet = fleet
+        self._scanners = (f"198.18.{high}.{low}" for high in range(256) for low in range(1, 255))
+
+    def start(self, name: str) -> None:
+        if name in AGENTS:  # each life of an agent sees new attackers
+            site, capture = Site(1, time.time() - 60), self.fleet.folder / f"{name}.pcap"
+            for scanner in itertools.islice(self._scanners, 3):
+                port_scan(site, site.start, scanner, ports=100)
+            site.save(capture)
+            self.fleet.start(name, *in_field(), *self.fleet.agent_command(name), "--pcap", capture)
+        else:
+            self.fleet.start_broker() if name == "broker" else self.fleet.start_coordinator()
+
+    def strike(self, target: str, seconds: float) -> None:
+        if target == "link":
+            plug_cable(False)
+            time.sleep(3 * seconds)
+            plug_cable(True)
+        else:
+            self.fleet.kill(target)
+            time.sleep(seconds)
+            self.start(target)
+
+    def has_settled(self, since: float) -> bool:
+        """Nothing waits to be sent, a later round has been aggregated, and all run the current model."""
+        statuses = [ask(self.fleet.folder / name) for name in AGENTS]
+        with self.fleet.database.read() as session:
+            return (
+                all(s and not s.health.capturing and not s.health.queued_incidents for s in statuses)
+                and session.query(Round).filter(Round.closed_at > since, Round.status == "aggregated").count()
+                > 0
+                and set(session.scalars(select(Agent.model_version))) == {current_release(session).version}
+            )
+
+    def faults_found(self) -> list[str]:
+        """An agent logs an incident once it is in its outbox: that is the promise that we check."""
+        logs = {name: self.fleet.log_path(name).read_text() for name in (*AGENTS, "coordinator")}
+        raised = {(name, found) for name in AGENTS for found in re.findall(r"incident (\S+),", logs[name])}
+        with self.fleet.database.read() as session:
+            stored = session.execute(select(IncidentRow.agent_id, IncidentRow.report)).all()
+            rounds = Counter(session.scalars(select(Round.status)))
+        copies = Counter((name, REPORT.validate_json(report).id) for name, report in stored)
+        print(f"{len(raised)} incidents raised, {len(stored)} stored; rounds: {dict(rounds)}")
+        faults = [f"incident {key} was stored {copies[key]} times" for key in raised if copies[key] != 1]
+        faults += ["no incident was raised"] * (not raised)
+        faults += [f"{name} logged: {line}" for name, log in logs.items() for line in _bad_lines(log)]
+        for path in self.fleet.folder.rglob("*.db"):
+            with closing(sqlite3.connect(path)) as database:
+                if database.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+                    faults.append(f"{path.name} is corrupt")
+        for name in AGENTS:
+            Bundle.load(model_path(self.fleet.folder / name))
+        return faults
+
+
+def _bad_lines(log: str) -> list[str]:
+    return [line for line in log.splitlines() if re.search("Traceback|ERROR|damaged", line)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    ensure_compiled()
+    enter_centre()
+    chance, targets = random.Random(options.seed), [*AGENTS, "broker", "coordinator", "link"]
+    plan = list(itertools.islice(itertools.cycle(targets), options.faults))
+    chance.shuffle(plan)
+    with TemporaryDirectory() as folder, MosquittoFleet(Path(folder), SETTINGS) as fleet:
+        ordeal = Ordeal(fleet)
+        ordeal.start("broker")
+        ordeal.start("coordinator")
+        for name in AGENTS:
+            fleet.enrol(name)
+            ordeal.start(name)
+        for target in plan:
+            time.sleep(chance.expovariate(1 / 3))
+            ordeal.strike(target, chance.uniform(0, 1.5))
+        last_fault = time.time()
+        fleet.wait_for(lambda: ordeal.has_settled(last_fault), "the fleet to recover", 600)
+        print(f"{dict(Counter(plan))}; recovered {time.time() - last_fault:.0f} s after the last")
+        for name in (*AGENTS, "coordinator"):
+            fleet.stop(name)
+        sys.exit("\n".join(ordeal.faults_found()) or None)
+
+
+if __name__ == "__main__":
+    main()

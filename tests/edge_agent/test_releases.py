@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge_agent.keyring import Keyring
+from edge_agent.memory import Memory
+from edge_agent.releases import Releases, last_good_model, model_path
+from edge_agent.samples import SampleStore
+from edge_agent.watch import Watch
+from feature_extractor.capture.files import CaptureFiles
+from federation.messages import Candidate, NewModel
+from models.bundle import Bundle
+from models.pretrained import shipped_bundle, validation_samples
+
+SHIPPED = shipped_bundle()
+UNDECIDED = SHIPPED.with_weights(SHIPPED.weights_from(np.zeros(SHIPPED.parameters)))
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts an agent's model handling, or starts it again."""
+
+    def started():
+        watch = Watch(CaptureFiles([]), last_good_model(tmp_path), SampleStore(tmp_path / "samples"))
+        return Releases(tmp_path, Memory.load(tmp_path), watch, Keyring(None)), watch
+
+    return started
+
+
+def release(version, serial, bundle=SHIPPED):
+    return NewModel(version=version, serial=serial, digest=bundle.digest, attachment=bundle.to_bytes())
+
+
+def test_only_a_newer_release_is_installed_also_after_a_restart(start):
+    releases, watch = start()
+    assert releases.install(release(2, 200))
+    assert not releases.install(release(1, 100, UNDECIDED))
+    releases, watch = start()
+    assert not releases.install(release(1, 100, UNDECIDED))
+    assert (watch.bundle.version, releases.serial) == (2, 200)
+
+
+def test_a_damaged_model_file_gives_way_to_the_shipped_one_until_ours_is_sent_again(start, tmp_path):
+    start()[0].install(release(2, 200))
+    model_path(tmp_path).write_bytes(model_path(tmp_path).read_bytes()[:-10])
+    releases, watch = start()
+    assert (watch.bundle.version, releases.offered_serial) == (0, 0)
+    assert not releases.install(release(1, 100))
+    assert releases.install(release(2, 200))
+    assert Bundle.load(model_path(tmp_path)).version == 2
+
+
+def test_a_model_with_an_unknown_column_is_refused_and_an_upgrade_is_asked_for(start):
+    columns = (replace(SHIPPED.schema.columns[0], name="from_the_future"), *SHIPPED.schema.columns[1:])
+    releases, watch = start()
+    releases.install(release(1, 100, replace(SHIPPED, schema=replace(SHIPPED.schema, columns=columns))))
+    assert (watch.bundle.version, releases.needs_upgrade, releases.offered_serial) == (0, True, 100)
+    assert "from_the_future" in releases.problem
+
+
+def test_a_sealed_model_needs_the_fleet_key(start):
+    releases, watch = start()
+    releases.install(NewModel(version=1, serial=100, digest="", fleet_key="k", attachment=b"sealed"))
+    assert watch.bundle.version == 0 and "no fleet_key" in releases.problem
+
+
+def test_a_candidate_is_counted_on_recent_and_new_records_and_changes_no_verdict(start):
+    releases, watch = start()
+    samples = validation_samples().select(SHIPPED.schema)
+    normal = samples.features[samples.labels == 0][:200]
+    verdicts = watch._classifier.probabilities(normal)
+    releases.start_trial(
+        Candidate(round="r", version=1, base_serial=0, seconds=10, attachment=UNDECIDED.to_bytes()), 0
+    )
+    assert np.array_equal(watch._classifier.probabilities(normal), verdicts)
+    assert releases.finished_trial(9) is None
+    report = releases.finished_trial(10)
+    assert (report.records, report.flagged_by_candidate) == (400, 400) and report.flagged_by_current < 40
