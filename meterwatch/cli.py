@@ -1,45 +1,84 @@
-"""The `meterwatch` command: registers the subcommands and turns bad input into one line."""
+"""The `meterwatch` command: loads the subcommand that was asked for, and turns bad input into one line."""
 
+import gc
 import os
 import sys
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from feature_extractor.errors import InputError
-from meterwatch.commands import (
-    agent,
-    coordinator,
-    demo,
-    evaluate,
-    extract,
-    key_authority,
-    replay,
-    simulate,
-    train,
-)
 
-app = typer.Typer(
-    help="Intrusion detection for smart-meter concentrators and other small gateways.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+# Each is a module of meterwatch.commands, with an `app` or a function of its own name.
+COMMANDS = {
+    "demo": "Run a small fleet under attack on this machine.",
+    "replay": "Find the incidents in capture files.",
+    "extract": "Write the connection records of capture files.",
+    "install": "Set up the agent or the coordinator under systemd.",
+    "doctor": "Say what is wrong with a service, and how to mend it.",
+    "agent": "The service that runs on a gateway.",
+    "coordinator": "The service in the data centre, and its administration.",
+    "key-authority": "Make the keys for encrypted aggregation.",
+    "train": "Make a model from a data set or labelled captures.",
+    "evaluate": "Score a model on a data set or labelled captures.",
+    "simulate": "Run a federation on this machine, without a network.",
+    "experiments": "Rerun the published experiments and ours.",
+}
 
 
-for command in (demo.demo, extract.extract, replay.replay, train.train, evaluate.evaluate, simulate.simulate):
-    app.command()(command)
-app.add_typer(agent.app, name="agent")
-app.add_typer(coordinator.app, name="coordinator")
-app.add_typer(key_authority.app, name="key-authority")
+def app_for(wanted: str) -> typer.Typer:
+    """The other subcommands are only listed: importing them all would double the time to start."""
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(_options)
+    for name, summary in COMMANDS.items():
+        if name != wanted:
+            app.command(name, short_help=summary)(_nothing)
+            continue
+        module = import_module(f"meterwatch.commands.{name.replace('-', '_')}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on a small gateway
+    gc.set_threshold(50_000)  # at the default, collections take a fifth of the imports' time
+    wanted = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
     try:
-        app()
+        app_for(wanted)(prog_name="meterwatch")
     except InputError as error:
         sys.exit(f"meterwatch: {error}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"meterwatch: {place}{error.strerror or error}")
+    except ModuleNotFoundError as error:
+        from meterwatch.extras import advice_for
+
+        if advice := advice_for(error, wanted):
+            sys.exit(f"meterwatch: {advice}")
+        raise
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("meterwatch", version("meterwatch"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Intrusion detection for smart-meter concentrators and other small gateways."""
+
+
+def _nothing() -> None:
+    pass
