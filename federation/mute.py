@@ -4,8 +4,25 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
+from typing import Literal
 
+from federation.audit_event import AuditEvent, MeterAction
 from federation.incident import Category, Incident
+
+Work = Literal["disconnect", "firmware", "write"]
+
+# What honest work of each sort raises. Guessing, downgrades and replays are never part of it.
+KINDS_OF: dict[Work, tuple[str, ...]] = {
+    "disconnect": ("mass-disconnect", "suspected-mass-action"),
+    "firmware": ("firmware-transfer", "suspected-mass-action"),
+    "write": ("unusual-write", "suspected-mass-action"),
+}
+_WORK_OF: dict[MeterAction, Work] = {
+    "disconnect": "disconnect",
+    "reconnect": "disconnect",
+    "firmware": "firmware",
+    "write": "write",
+}
 
 _network = lru_cache(maxsize=4096)(ip_network)
 
@@ -21,15 +38,27 @@ class Mute:
     target: str | None = None
     category: Category | None = None
     kind: str | None = None
+    work: Work | None = None  # planned work on meters
+    meters: int | None = None  # the most that the work is meant to reach
+
+    @property
+    def hides_everything(self) -> bool:
+        return self == Mute(self.id, self.start, self.end)
 
     def hides(self, incident: Incident, at: float) -> bool:
         return (
             self.start <= at < self.end
             and self.category in (None, incident.category)
             and self.kind in (None, incident.kind)
+            and (self.work is None or incident.kind in KINDS_OF[self.work])
+            and (self.meters is None or incident.targets <= self.meters)
             and _covers(self.source, incident.src_ip, incident.sources)
             and _covers(self.target, incident.dest_ip, incident.targets)
         )
+
+    def plans(self, event: AuditEvent, at: float) -> bool:
+        declared = self.work == _WORK_OF[event.action] and _covers(self.source, event.client_ip, 1)
+        return self.start <= at < self.end and (declared or self.hides_everything)
 
 
 def first_match(mutes: Iterable[Mute], incident: Incident, at: float) -> Mute | None:

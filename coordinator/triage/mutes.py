@@ -1,7 +1,8 @@
-"""Mutes, and maintenance windows: a mute of everything at one site."""
+"""Mutes, and maintenance windows: a mute of everything at one site, or of planned work on meters."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -15,8 +16,9 @@ from coordinator.triage import ledger
 from coordinator.triage.sites import gateways_at
 from coordinator.triage.tables import MuteRow
 from feature_extractor.errors import InputError
+from federation.audit_event import AuditEvent
 from federation.incident import Category, Incident
-from federation.mute import Mute, first_match
+from federation.mute import Mute, Work, first_match
 
 MAX_UNEXPIRED = 1000
 MAX_SECONDS = 366 * 86_400
@@ -31,11 +33,21 @@ class NewMute(Form):
     target: Network | None = None
     category: Category | None = None
     kind: Line | None = None
+    work: Work | None = Field(default=None, description="Planned work on meters, by the client in `source`")
+    meters: int | None = Field(
+        default=None, ge=1, le=10**9, description="With `work`: past this many, it alerts after all"
+    )
     start: Moment | None = Field(default=None, description="Now, if left out")
     end: Moment
 
     @model_validator(mode="after")
     def _scoped(self) -> Self:
+        if self.work and not self.source:
+            raise ValueError("planned work needs the client that does it as its source")
+        if self.work and (self.target or self.category or self.kind):
+            raise ValueError("planned work takes no target, class or kind: limit it by site and meters")
+        if self.meters and not self.work:
+            raise ValueError("a number of meters goes with planned work only")
         if not (self.site or self.source or self.target or self.category or self.kind):
             raise ValueError("a mute needs a site, a source, a target, a class or a kind")
         return self
@@ -49,11 +61,14 @@ class MuteView(View):
     target: str | None
     category: Category | None
     kind: str | None
+    work: Work | None
+    meters: int | None
     start: float
     end: float
     author: str
     hidden: int = Field(description="How many incidents and sensor alerts it hid")
     last_hidden_at: float | None
+    meters_reached: int = Field(description="The sum of the meter events that it covered")
 
 
 class MuteRequest(PageRequest):
@@ -102,6 +117,7 @@ class MuteList:
     """The mutes that can apply to what these gateways, or all, saw from `since` on."""
 
     def __init__(self, connection: Connection, agent_ids: Sequence[str] | None, since: float) -> None:
+        self._connection = connection
         self._by_site: defaultdict[str | None, list[Mute]] = defaultdict(list)
         for row in connection.execute(select(MuteRow).where(MuteRow.end > since).order_by(MuteRow.id)):
             self._by_site[row.site].append(_mute(row))
@@ -114,7 +130,20 @@ class MuteList:
 
     def maintenance_window(self, agent_id: str, at: float) -> int | None:
         open_now = (mute for mute in self._of(agent_id) if mute.start <= at < mute.end)
-        return next((mute.id for mute in open_now if mute == Mute(mute.id, mute.start, mute.end)), None)
+        return next((mute.id for mute in open_now if mute.hides_everything), None)
+
+    def planned_work(self, agent_id: str, event: AuditEvent, at: float) -> int | None:
+        """The window that has room for this event, and counts it there. Ask once for each event."""
+        reached = MuteRow.meters_reached + event.meters
+        has_room = MuteRow.meters.is_(None) | (reached <= MuteRow.meters)
+        for mute in self._of(agent_id):
+            if mute.plans(event, at):
+                counted = (
+                    update(MuteRow).where(MuteRow.id == mute.id, has_room).values(meters_reached=reached)
+                )
+                if self._connection.execute(counted).rowcount:
+                    return mute.id
+        return None
 
     def _of(self, agent_id: str) -> Iterator[Mute]:
         for site in (agent_id, self._site_of.get(agent_id, ""), None):
@@ -128,7 +157,7 @@ def count_hidden(connection: Connection, hidden: Counter[int], now: float) -> No
 
 
 def _mute(row: Row) -> Mute:
-    return Mute(row.id, row.start, row.end, row.source, row.target, row.category, row.kind)
+    return Mute(**{field.name: getattr(row, field.name) for field in fields(Mute)})
 
 
 def _announced(connection: Connection, row: Row) -> MuteView:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from coordinator.database import Base
 from federation.incident import Category, Severity
 from federation.label import TrafficClass
+from federation.mute import Work
 
 Status = Literal["new", "acknowledged", "closed", "muted"]
 Verdict = Literal["confirmed", "reclassified", "false_positive"]
@@ -118,8 +119,11 @@ class MuteRow(Base):
     target: Mapped[str | None]
     category: Mapped[Category | None] = mapped_column(String)
     kind: Mapped[str | None]
+    work: Mapped[Work | None] = mapped_column(String)
+    meters: Mapped[int | None]
     start: Mapped[float]
     end: Mapped[float] = mapped_column(index=True)
     author: Mapped[str]
     hidden: Mapped[int] = mapped_column(default=0)
     last_hidden_at: Mapped[float | None]
+    meters_reached: Mapped[int] = mapped_column(BigInteger, default=0)

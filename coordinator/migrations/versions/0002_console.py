@@ -88,11 +88,14 @@ def upgrade() -> None:
         sa.Column("target", sa.String(), nullable=True),
         sa.Column("category", sa.String(), nullable=True),
         sa.Column("kind", sa.String(), nullable=True),
+        sa.Column("work", sa.String(), nullable=True),
+        sa.Column("meters", sa.Integer(), nullable=True),
         sa.Column("start", sa.Double(), nullable=False),
         sa.Column("end", sa.Double(), nullable=False),
         sa.Column("author", sa.String(), nullable=False),
         sa.Column("hidden", sa.Integer(), nullable=False),
         sa.Column("last_hidden_at", sa.Double(), nullable=True),
+        sa.Column("meters_reached", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_mutes")),
     )
     op.create_index(op.f("ix_mutes_end"), "mutes", ["end"], unique=False)
