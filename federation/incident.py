@@ -1,6 +1,6 @@
 """What a gateway reports about an attack: addresses, counts and evidence, never packets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Category = Literal["dos", "probe", "r2l", "u2r", "anomaly", "metering"]
@@ -39,3 +39,5 @@ class Incident:
     dest_bytes: int
     evidence: dict[str, float]  # the features that drove the verdict, with their typical values
     timeline: list[tuple[float, int]]  # (start of a time slice, connections in it), at most 60 slices
+    # Of a metering incident or of silent meters: the first 200, each an address or "address/logical device".
+    meters: list[str] = field(default_factory=list)
