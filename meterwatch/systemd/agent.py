@@ -1,6 +1,5 @@
 """Installs the agent as a service, and enrols it."""
 
-import json
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,11 +42,7 @@ def settle_config(path: Path, state_dir: Path, interfaces: Sequence[str]) -> Non
     present = [name for _, name in socket.if_nameindex()]
     if not interfaces or not set(interfaces) <= {*present, "any"}:
         raise InputError(f"say with --interface which of these to watch: {', '.join(present)}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        "# Meterwatch agent. docs/configuration.md lists every key.\n"
-        f"[capture]\ninterfaces = {json.dumps(list(interfaces))}\n"
-    )
+    host.write_config(path, AgentConfig.service, "interfaces", interfaces)
 
 
 def _enrol(state_dir: Path, url: str, token: Token) -> str:

@@ -1,13 +1,14 @@
 """The steps of an installation that change the machine. Each can be run again."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from meterwatch.commands.options import act_as_owner_of
 
 T = TypeVar("T")
 
+_SHIPPED = Path(__file__).with_name("files")
 _UNITS = Path("/etc/systemd/system")
 _HIDDEN_FROM_UNITS = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 
@@ -43,6 +45,14 @@ def make_user(user: str, state_dir: Path) -> None:
     _run("chown", "--recursive", f"{user}:", str(state_dir))
 
 
+def write_config(path: Path, service: str, key: str, values: Sequence[str]) -> None:
+    """The shipped example, with the one key that has no useful default filled in."""
+    example = (_SHIPPED / f"{service}.toml").read_text()
+    line = f"{key} = {json.dumps(list(values), ensure_ascii=False)}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(re.sub(rf"(?m)^{key} = .*", lambda _: line, example), encoding="utf-8")
+
+
 def share_config(path: Path, user: str) -> None:
     """It can hold a database's password or a webhook's secret, and the service must not change it."""
     shutil.chown(path, "root", user)
@@ -58,7 +68,7 @@ def as_owner_of(state_dir: Path, work: Callable[..., T], *arguments: object) -> 
 def unit_text(name: str) -> str:
     """A shipped unit, made to start the very programs that were found here."""
     own = shlex.join([sys.executable, "-P", "-m", "meterwatch"]).replace("%", "%%")
-    text = files("meterwatch.systemd").joinpath(f"{name}.service").read_text()
+    text = (_SHIPPED / f"{name}.service").read_text()
     return text.replace("/usr/bin/env meterwatch", own).replace(
         "/usr/bin/env mosquitto", mosquitto() or "mosquitto"
     )

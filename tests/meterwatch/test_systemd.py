@@ -1,9 +1,11 @@
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from coordinator.config import CoordinatorConfig
 from edge_agent.config import AgentConfig
 from feature_extractor.errors import InputError
 from meterwatch.systemd import host
@@ -40,3 +42,15 @@ def test_the_config_is_written_once_and_then_left_alone(tmp_path):
     with pytest.raises(InputError, match="exists"):
         settle_config(path, state_dir, ["any"])
     assert AgentConfig.load(path).capture.interfaces == ["lo"]
+
+
+@pytest.mark.parametrize(("kind", "key"), [(AgentConfig, "interfaces"), (CoordinatorConfig, "hosts")])
+def test_an_example_config_shows_the_true_defaults_and_valid_examples(kind, key, tmp_path):
+    path = tmp_path / "example.toml"
+    host.write_config(path, kind.service, key, ["localhost"])
+    text, as_shipped = path.read_text(), kind.load(path)
+    path.write_text(re.sub(r"(?m)^#(?=\w)", "", text))
+    assert path.read_text() != text
+    assert kind.load(path) == as_shipped
+    path.write_text(re.sub(r"(?m)^#~", "", text))
+    assert kind.load(path) != as_shipped
