@@ -13,7 +13,7 @@ from coordinator.triage.tallies import DAY
 from coordinator.triage.wireshark import display_filter
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class IncidentDetail(StoredIncident):
     """`campaign` covers the day before and the day after. `label` is that of the latest verdict."""
 

@@ -24,7 +24,7 @@ _Count = Annotated[int, Field(ge=0, lt=2**63)]
 _Port = Annotated[int, Field(ge=0, le=65_535)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class StoredIncident(Incident):
     """An incident with what the coordinator adds. `closed` says that the attack is over: see `status`."""
 
