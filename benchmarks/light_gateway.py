@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from federation.audit_event import AuditEvent
 from federation.health import Health
 from federation.incident import Incident
 from federation.learning.update import Update as Change
@@ -46,6 +47,11 @@ def scan(number: int, **changes: Any) -> Incident:
         timeline=[(now - 10 + second, 100) for second in range(10)],
     )
     return replace(incident, **changes)
+
+
+def disconnect(number: int, at: float, meters: int = 1, **changes: Any) -> AuditEvent:
+    event = AuditEvent(f"event-{number}", "disconnect", at, "10.0.0.10", f"10.1.1.{number % 250 + 1}", meters)
+    return replace(event, **changes)
 
 
 def heartbeat(sequence: int, **changes: Any) -> Heartbeat:

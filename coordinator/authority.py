@@ -12,11 +12,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
-from pydantic import BaseModel
 
 from feature_extractor.errors import InputError
 from federation.enrolment import fingerprint
-from federation.keys import certificate_pem, private_pem, write_private
+from federation.keys import certificate_pem, private_pem
+from federation.state_file import StateFile
 
 _AUTHORITY_DAYS = 20 * 365
 _BACKDATING = timedelta(days=1)  # for clocks that run behind ours
@@ -24,8 +24,7 @@ _BACKDATING = timedelta(days=1)  # for clocks that run behind ours
 PublicKey = ec.EllipticCurvePublicKey | ed25519.Ed25519PublicKey
 
 
-class _Stored(BaseModel):
-    format: int = 1
+class _Stored(StateFile):
     key: str
     certificate: str
     bridges: list[str]
@@ -56,7 +55,7 @@ class Authority:
         if not cls.path(state_dir).exists():
             raise InputError(f"no coordinator in {state_dir}: run `meterwatch coordinator init` first")
         try:
-            stored = _Stored.model_validate_json(cls.path(state_dir).read_bytes())
+            stored = _Stored.read(cls.path(state_dir))
             key = serialization.load_pem_private_key(stored.key.encode(), None)
             signing_key = serialization.load_pem_private_key(stored.signing_key.encode(), None)
             certificate, *bridges = x509.load_pem_x509_certificates(
@@ -75,7 +74,7 @@ class Authority:
             bridges=[certificate_pem(bridge) for bridge in self.bridges],
             signing_key=private_pem(self.signing_key),
         )
-        write_private(self.path(state_dir), stored.model_dump_json(indent=1))
+        stored.write(self.path(state_dir))
 
     @property
     def pin(self) -> str:

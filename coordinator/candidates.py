@@ -21,6 +21,8 @@ from models.scores import score
 if TYPE_CHECKING:
     from federation.learning.encryption import SummingKey
 
+TRUST_SECONDS = 14 * 86400
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -51,7 +53,7 @@ def _in_the_clear(
     base = session.get_one(Release, round_.base_version)
     bundle, settings = bundle_of(base), RoundSettings.model_validate(round_.settings)
     previous = bundle_of(session.get_one(Release, base.parent_version)) if base.round_id else None
-    result = server_round(bundle, updates, settings, _label_holders(session), previous)
+    result = server_round(bundle, updates, settings, _label_holders(session, round_.opened_at), previous)
     if result.weights is None or len(result.used) < round_.quorum:
         return _too_few_usable(round_, len(result.used), result.left_out)
 
@@ -108,10 +110,11 @@ def _too_few_usable(round_: Round, usable: int, left_out: dict[str, str]) -> Out
     )
 
 
-def _label_holders(session: Session) -> set[str]:
+def _label_holders(session: Session, now: float) -> set[str]:
+    """The extra trust lapses, or in time every gateway would have it."""
     held = select(Delivery.agent_id).where(
         Delivery.kind == "label",
-        Delivery.delivered_at.is_not(None),
+        Delivery.delivered_at > now - TRUST_SECONDS,
         ~Delivery.label["withdrawn"].as_boolean(),
     )
     return set(session.scalars(held.distinct()))

@@ -48,7 +48,16 @@ class BrokerConfig(Section):
 
 
 class IngestConfig(Section):
-    incidents_per_hour: PositiveInt = 20_000  # for each gateway
+    incidents_per_hour: PositiveInt = 20_000  # for each gateway, audit events included
+
+
+class MeteringConfig(Section):
+    """Limits on the unplanned disconnects of the whole fleet."""
+
+    disconnects_per_minute: PositiveInt = 50
+    disconnects_per_hour: PositiveInt = 200
+    disconnects_per_day: PositiveInt = 1000
+    fewest_gateways: PositiveInt = 2  # no gateway counts for more than its share of a limit among so many
 
 
 class RoundsConfig(RoundSettings):
@@ -84,6 +93,7 @@ class CoordinatorConfig(ServiceConfig):
     enrolment: EnrolmentConfig = EnrolmentConfig()
     broker: BrokerConfig = BrokerConfig()
     ingest: IngestConfig = IngestConfig()
+    metering: MeteringConfig = MeteringConfig()
     rounds: RoundsConfig = RoundsConfig()
     rollout: RolloutConfig = RolloutConfig()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
+from typing import TypeVar
 
 from prometheus_client import Counter
 from sqlalchemy import select, update
@@ -10,14 +11,17 @@ from sqlalchemy.orm import Session
 
 from coordinator import notices
 from coordinator.config import CoordinatorConfig
+from coordinator.meter_events import store_events
 from coordinator.notices import Notice
 from coordinator.registry import current_release
 from coordinator.screening import REFUSED
 from coordinator.tables import Agent, Delivery, Participant, Release, Round, Trial
 from coordinator.triage.intake import store_incidents
 from coordinator.triage.tables import Ledger
+from federation.audit_event import AuditEvent
 from federation.incident import Incident
 from federation.messages import (
+    AuditEvents,
     Decline,
     Downward,
     Heartbeat,
@@ -25,9 +29,12 @@ from federation.messages import (
     Receipt,
     Renew,
     Report,
+    Stale,
     Update,
     Upward,
 )
+
+T = TypeVar("T")
 
 RECEIVED = Counter("meterwatch_incident_reports", "Revisions of incidents received from gateways")
 _HOUR = 3600
@@ -41,6 +48,7 @@ class Ingest:
         self.stored: list[tuple[str, Incident]] = []
         self._session, self._config, self._terms, self._now = session, config, terms, now
         self._incidents: list[tuple[str, Incident]] = []
+        self._events: list[tuple[str, AuditEvent]] = []
 
     def take(self, messages: Sequence[tuple[str, Upward]]) -> None:
         # The ledger before the agents, as the console locks them: the other order would deadlock.
@@ -54,6 +62,8 @@ class Ingest:
         for name, message in messages:
             if agent := agents.get(name):
                 self._take_one(agent, message)
+        if self._events:
+            store_events(self._session.connection(), self._events, self._now)
         if self._incidents:
             self._session.flush()
             self.stored = store_incidents(self._session.connection(), self._incidents, self._now)
@@ -66,14 +76,16 @@ class Ingest:
                 self._heartbeat(agent, message)
                 return
             case Incidents():
-                retry_seconds = self._accept_incidents(agent, message.incidents)
+                retry_seconds = self._accept(agent, message.incidents, self._incidents)
+            case AuditEvents():
+                retry_seconds = self._accept(agent, message.events, self._events)
             case Update() | Decline():
                 self._answer_to_round(agent, message)
             case Report():
                 self._report(agent, message)
         self.answers.append(Notice(agent.id, Receipt(id=message.id, retry_seconds=retry_seconds)))
 
-    def _accept_incidents(self, agent: Agent, incidents: list[Incident]) -> float | None:
+    def _accept(self, agent: Agent, reports: list[T], accepted: list[tuple[str, T]]) -> float | None:
         """Past its quota a gateway keeps them. The quota refills evenly, so the worst never wait long."""
         owed = min(max(agent.quota_whole_at - self._now, 0), 2 * _HOUR)
         agent.quota_whole_at = self._now + owed
@@ -81,8 +93,8 @@ class Ingest:
             agent.throttled_at = self._now
             REFUSED.labels("over quota").inc()
             return owed - _HOUR + 1
-        agent.quota_whole_at += len(incidents) * _HOUR / self._config.ingest.incidents_per_hour
-        self._incidents += [(agent.id, incident) for incident in incidents]
+        agent.quota_whole_at += len(reports) * _HOUR / self._config.ingest.incidents_per_hour
+        accepted += [(agent.id, report) for report in reports]
         return None
 
     def _answer_to_round(self, agent: Agent, answer: Update | Decline) -> None:
@@ -119,7 +131,7 @@ class Ingest:
 
     def _heartbeat(self, agent: Agent, beat: Heartbeat) -> None:
         if beat.sequence <= agent.heartbeat_sequence:
-            REFUSED.labels("stale heartbeat").inc()
+            self.answers.append(Notice(agent.id, Stale(sequence=agent.heartbeat_sequence)))
             return
         agent.heartbeat_sequence, agent.last_seen = beat.sequence, self._now
         agent.health, agent.clock_offset = beat.health.model_dump(), beat.health.clock - self._now

@@ -163,7 +163,9 @@ class Rounds:
 
     def _start_trials(self, session: Session, release: Release, now: float) -> list[Notice]:
         up_to_date = select(Agent.id).where(
-            Agent.model_version == release.parent_version, *self._reachable(now)
+            Agent.model_version == release.parent_version,
+            ~Agent.health["needs_upgrade"].as_boolean(),
+            *self._reachable(now),
         )
         names = session.scalars(
             up_to_date.order_by(func.random()).limit(self._config.rollout.shadow_agents)

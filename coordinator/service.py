@@ -16,6 +16,7 @@ from coordinator.config import CoordinatorConfig
 from coordinator.console import Console
 from coordinator.credentials import broker_client_tls
 from coordinator.database import Database
+from coordinator.disconnect_waves import DisconnectWaves
 from coordinator.enrolment_listener import EnrolmentListener
 from coordinator.ingest import Ingest
 from coordinator.notices import Notice
@@ -26,6 +27,7 @@ from coordinator.screening import REFUSED, Screen
 from coordinator.seat import SharedSeat, SoleSeat, take_seat
 from feature_extractor.errors import InputError
 from federation import topics
+from federation.backoff import Backoff
 from federation.envelope import seal
 from federation.link import Link
 from federation.messages import RollCall, Upward
@@ -34,6 +36,7 @@ from federation.supervision import Supervision
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.25
+_SUMMING_SECONDS = 1
 _CREDENTIAL_SECONDS = 30 * 86400  # how often our own certificates are issued afresh
 _INBOX_BYTES = 512 * 2**20
 _OUTGOING_MESSAGES = 50_000
@@ -89,12 +92,16 @@ class Service:
 
     def lead(self, supervision: Supervision) -> None:
         rounds, rollout = Rounds(self._config, self._database), Rollout(self._config, self._database)
+        waves = DisconnectWaves(self._config.metering, self._database)
+        summing = Backoff(_SUMMING_SECONDS, _SUMMING_SECONDS)
         while not supervision.stopping.wait(_STEP_SECONDS):
             try:
                 if not self._seat.leads():
                     continue
                 with self._database.read() as session:
                     self._broker.synchronise(session, self._authority)
+                if summing.attempt(time.monotonic()):
+                    self._console.announce(waves.step(time.time()))
                 if self._link.connected:
                     self._send(rollout.step(time.time()))
                     self._send(rounds.step(time.time()))

@@ -2,10 +2,13 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ForeignKey, String
+from sqlalchemy import BigInteger, ForeignKey, Index, Integer, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from coordinator.database import Base
+from federation.audit_event import MeterAction
+
+WHOLE_FLEET = "Fleet"  # reports what no single gateway saw; the capital keeps it apart from their names
 
 RoundStatus = Literal["open", "failed", "aggregated"]
 ParticipantStatus = Literal["invited", "declined", "missing", "submitted", "accepted", "rejected"]
@@ -71,6 +74,39 @@ class Delivery(Base):
     delivered_at: Mapped[float | None]
     learned_at: Mapped[float | None]
     learned_in_version: Mapped[int | None]
+
+
+class MeterEvent(Base):
+    """A gateway's audit event."""
+
+    __tablename__ = "meter_events"
+    __table_args__ = (
+        UniqueConstraint("agent_id", "event_id"),
+        Index("ix_meter_events_by_agent", "agent_id", "id"),
+    )
+
+    id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    agent_id: Mapped[str]
+    event_id: Mapped[str]
+    action: Mapped[MeterAction] = mapped_column(String)
+    time: Mapped[float] = mapped_column(index=True)  # of receipt, if the gateway's clock cannot be believed
+    client_ip: Mapped[str]
+    meter_ip: Mapped[str]
+    meters: Mapped[int]
+    mute_id: Mapped[int | None]  # set for planned work
+    summed: Mapped[bool] = mapped_column(default=True, index=True)  # false until the fleet's sums have it
+
+
+class DisconnectWave(Base):
+    """A span of time whose unplanned disconnects, all over the fleet, make one incident."""
+
+    __tablename__ = "disconnect_waves"
+
+    id: Mapped[str] = mapped_column(primary_key=True)  # the incident's
+    start: Mapped[float]
+    end: Mapped[float] = mapped_column(index=True)
+    revision: Mapped[int] = mapped_column(default=0)
+    closed: Mapped[bool] = mapped_column(default=False)
 
 
 class Round(Base):

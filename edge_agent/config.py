@@ -32,6 +32,7 @@ class AgentConfig(ServiceConfig):
     state_dir: ConfigPath = default_state_dir(service)
     fleet_key: ConfigPath | None = None  # for encrypted aggregation
     outbox_incidents: PositiveInt = 20_000
+    outbox_audit_events: PositiveInt = 50_000
     capture: CaptureConfig = CaptureConfig()
     training: TrainingConfig = TrainingConfig()
     feeds: FeedSettings = FeedSettings()

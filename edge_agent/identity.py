@@ -13,17 +13,17 @@ from urllib.parse import urlsplit
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from feature_extractor.errors import InputError
 from federation.enrolment import Application, Membership, Token, fingerprint
 from federation.keys import client_tls, private_pem, write_private
+from federation.state_file import StateFile
 
 _MAX_ANSWER_BYTES = 65536
 
 
-class _Stored(BaseModel):
-    format: int = 1
+class _Stored(StateFile):
     url: str
     key: str
     membership: Membership
@@ -42,7 +42,7 @@ class Identity:
     @classmethod
     def load(cls, state_dir: Path) -> Self | None:
         try:
-            stored = _Stored.model_validate_json(cls.path(state_dir).read_bytes())
+            stored = _Stored.read(cls.path(state_dir))
             return cls(stored.url, _key(stored.key), stored.membership)
         except FileNotFoundError:
             return None
@@ -51,7 +51,7 @@ class Identity:
 
     def save(self, state_dir: Path) -> None:
         stored = _Stored(url=self.url, key=private_pem(self.key), membership=self.membership)
-        write_private(self.path(state_dir), stored.model_dump_json(indent=1))
+        stored.write(self.path(state_dir))
 
     @cached_property
     def certificate(self) -> x509.Certificate:

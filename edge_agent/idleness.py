@@ -37,6 +37,7 @@ class Idleness:
     READING_SECONDS = 0.3
 
     def __init__(self, limits: TrainingConfig) -> None:
+        self.why_busy: str | None = None  # at the last reading
         self._limits = limits
         self._last: tuple[float, int, float] | None = None
         self._quiet_since: float | None = None
@@ -59,7 +60,8 @@ class Idleness:
             celsius=_hottest_sensor(),
             time_of_day=datetime.now().time(),
         )
-        if why_busy(load, self._limits):
+        self.why_busy = why_busy(load, self._limits)
+        if self.why_busy:
             self._quiet_since = None
         elif self._quiet_since is None:
             self._quiet_since = now

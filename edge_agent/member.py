@@ -3,9 +3,10 @@
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from edge_agent.config import AgentConfig
+from edge_agent.courier import Courier
 from edge_agent.identity import Identity
 from edge_agent.keyring import Keyring
 from edge_agent.memory import Memory
@@ -14,48 +15,47 @@ from edge_agent.participation import Participation
 from edge_agent.releases import Releases
 from edge_agent.uplink import Uplink
 from edge_agent.watch import Watch
-from federation.backoff import Backoff
 from federation.enrolment import fingerprint
 from federation.health import Health
-from federation.incident import Incident
 from federation.messages import (
-    MAX_INCIDENTS,
     Candidate,
     Deliveries,
     Downward,
     Heartbeat,
-    Incidents,
     Invitation,
     NewModel,
     RollCall,
+    Stale,
     Submission,
 )
 
 log = logging.getLogger(__name__)
 
-HEARTBEATS_PER_SESSION = 10**7
 _HEARTBEAT_GAP_SECONDS = 0.5  # the least between two, whatever there is to tell
 _NEWS_GAP_SECONDS = 30  # the least between two that only tell of a change in health
 
 
 class Member:
-    def __init__(self, config: AgentConfig, identity: Identity, watch: Watch, outbox: Outbox) -> None:
-        self._state_dir, self._watch, self._outbox = config.state_dir, watch, outbox
+    def __init__(
+        self, config: AgentConfig, identity: Identity, watch: Watch, outboxes: Iterable[Outbox]
+    ) -> None:
+        self._state_dir, self._watch = config.state_dir, watch
         self.memory = _memory_of(identity, config)
-        self._sequence = self.memory.session * HEARTBEATS_PER_SESSION
+        self._sequence = 0  # the coordinator tells us where to go on from, so we need neither clock nor disk
         self.releases = Releases(config.state_dir, self.memory, watch, Keyring(config.fleet_key))
         self.participation = Participation(config, watch, self.releases)
         self.uplink = Uplink(identity, config.state_dir)
-        self._in_flight: list[Incident] = []
-        self._after_disk_failure = Backoff(10, 10)
+        self._couriers = [Courier(outbox, self.uplink) for outbox in outboxes]
         self._heartbeat_due = self._heartbeat_sent = float("-inf")
 
     def step(self, seconds: float, health: Callable[[], Health], news: bool) -> None:
         """Waits up to `seconds` for a message. `news` brings the next heartbeat forward."""
-        self._submit_incidents()
+        for courier in self._couriers:
+            courier.dispatch(time.monotonic())
         for message in self.uplink.receive(seconds):
             self._handle(message, time.monotonic())
         now = time.monotonic()
+        self.releases.save(now)
         for answer in (
             self.participation.step(now, self.memory.delivered),
             self.releases.finished_trial(now),
@@ -71,21 +71,22 @@ class Member:
         ):
             self._heartbeat(health(), now)
 
+    @property
+    def problems(self) -> list[str]:
+        return [*self.uplink.problems, self.releases.problem, self.releases.disk_problem]
+
     def close(self) -> None:
         self.participation.cancel()
         self.uplink.close()
 
-    def _submit_incidents(self) -> None:
-        if not self._in_flight and len(self._outbox) and self._after_disk_failure.is_due(time.monotonic()):
-            self._in_flight = self._outbox.first(MAX_INCIDENTS)
-            self.uplink.submit(Incidents.model_construct(incidents=self._in_flight))
-
     def _handle(self, message: Downward | Submission, now: float) -> None:
         match message:
-            case Incidents():
-                if not self._outbox.remove(self._in_flight):
-                    self._after_disk_failure.attempt(now)
-                self._in_flight = []
+            case Submission():
+                for courier in self._couriers:
+                    courier.confirm(message, now)
+            case Stale() if message.sequence >= self._sequence:
+                self._sequence = message.sequence
+                self._heartbeat_within(0, now)
             case NewModel():
                 if self.releases.install(message):
                     self._heartbeat_within(message.spread_seconds, now)
@@ -145,12 +146,4 @@ class Member:
 def _memory_of(identity: Identity, config: AgentConfig) -> Memory:
     member = fingerprint(identity.key.public_key().public_bytes_raw())
     memory = Memory.load(config.state_dir)
-    if memory.member != member:
-        memory = Memory(member=member)
-    # From the clock where it is right, so that it still rises if the disk is full or restored from an image.
-    memory.session = max(memory.session + 1, int(time.time()))
-    try:
-        memory.save(config.state_dir)
-    except OSError as error:
-        log.error("cannot write to %s: %s", config.state_dir, error.strerror)
-    return memory
+    return memory if memory.member == member else Memory(member=member)

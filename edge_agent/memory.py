@@ -3,27 +3,25 @@
 import logging
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import Field, ValidationError
 
-from federation.keys import write_private
 from federation.mute import Mute
+from federation.state_file import StateFile
 
 log = logging.getLogger(__name__)
 
 
-class Memory(BaseModel):
-    format: int = 1
+class Memory(StateFile):
     member: str = ""  # a fingerprint of the enrolment that the rest belongs to
-    session: int = 0  # rises with each start, so that heartbeats can be put in order without a clock
     release_serial: int = 0
     release_digest: str = ""
     delivered: int = 0
-    mutes: list[Mute] = []
+    mutes: list[Mute] = Field(default=[])
 
     @classmethod
     def load(cls, state_dir: Path) -> "Memory":
         try:
-            return cls.model_validate_json(_path(state_dir).read_bytes())
+            return cls.read(_path(state_dir))
         except FileNotFoundError:
             return cls()
         except ValidationError:
@@ -31,7 +29,7 @@ class Memory(BaseModel):
             return cls()
 
     def save(self, state_dir: Path) -> None:
-        write_private(_path(state_dir), self.model_dump_json())
+        self.write(_path(state_dir))
 
 
 def _path(state_dir: Path) -> Path:

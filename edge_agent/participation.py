@@ -1,6 +1,7 @@
 """Answers an invitation to a round: trains while the gateway is idle, and submits the update."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,11 @@ class Participation:
         if self._round.trainer is None:
             return "waiting"
         return "paused" if self._round.trainer.paused else "training"
+
+    @property
+    def why_busy(self) -> str | None:
+        """What keeps us from training now."""
+        return self._round.idleness.why_busy if self._round else None
 
     def invite(self, invitation: Invitation, now: float) -> None:
         if invitation.round != self.last_round and invitation.base_serial >= self._releases.serial:
@@ -95,7 +101,8 @@ class Participation:
 
     def _finish(self, round_: _Round, result: Result) -> Update:
         self._round = None
-        write_atomically(self._residual_path, pack("residual", {}, {"residual": result.residual}), 0o600)
+        with suppress(OSError):  # a full disk need not cost us the round
+            write_atomically(self._residual_path, pack("residual", {}, {"residual": result.residual}), 0o600)
         log.info("trained, and sending an update of %d bytes", len(result.update))
         settings = round_.invitation.settings
         return Update(

@@ -1,6 +1,7 @@
 """Installs the coordinator's models, and tries its candidates in shadow."""
 
 import logging
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from edge_agent.memory import Memory
 from edge_agent.shadow import Tally
 from edge_agent.watch import Watch
 from feature_extractor.errors import InputError
+from feature_extractor.records import COLUMN_INDEX
+from federation.backoff import Backoff
 from federation.health import one_line
 from federation.messages import Candidate, NewModel, Report
 from models.bundle import Bundle
 from models.inference import Classifier
-from models.live import LIVE
 from models.pretrained import shipped_bundle, validation_samples
 from models.scores import score
 
@@ -48,10 +50,12 @@ class Releases:
         self.serial = memory.release_serial if memory.release_digest == watch.bundle.digest else 0
         self.offered_serial = self.serial
         self.needs_upgrade = False
-        self.problem = ""
+        self.problem = self.disk_problem = ""
         self.last_trial = ""
         self._state_dir, self._memory, self._watch = state_dir, memory, watch
         self._trial: _Trial | None = None
+        self._unsaved: Bundle | None = None
+        self._save_retries = Backoff(2, 600)
 
     def refresh_keys(self) -> bool:
         """Whether our fleet key has changed. If so, a release that we could not open is worth another try."""
@@ -67,21 +71,30 @@ class Releases:
         self.offered_serial, self.needs_upgrade, self.problem = model.serial, False, ""
         try:
             bundle = self._bundle(model)
-            self.needs_upgrade = not set(bundle.schema.names) <= set(LIVE.names)
+            self.needs_upgrade = not set(bundle.schema.names) <= COLUMN_INDEX.keys()
             self._watch.use(Classifier(bundle))
         except InputError as error:
-            self.problem = one_line(f"cannot use model version {model.version}: {error}")
+            advice = ": upgrade Meterwatch on this gateway" * self.needs_upgrade
+            self.problem = one_line(f"cannot use model version {model.version}: {error}{advice}")
             log.error("%s", self.problem)
             return True
         self.serial, self._trial = model.serial, None
         self._memory.release_serial, self._memory.release_digest = model.serial, bundle.digest
         log.info("now running model version %d", model.version)
-        try:
-            bundle.save(model_path(self._state_dir))
-            self._memory.save(self._state_dir)
-        except OSError as error:
-            self.problem = one_line(f"cannot save model version {model.version}: {error.strerror}")
+        self._unsaved = bundle
+        self._save_retries.reset()
+        self.save(time.monotonic())
         return True
+
+    def save(self, now: float) -> None:
+        """Writes the installed model, if the disk has not allowed that yet."""
+        if self._unsaved and self._save_retries.attempt(now):
+            try:
+                self._unsaved.save(model_path(self._state_dir))
+                self._memory.save(self._state_dir)
+                self._unsaved, self.disk_problem = None, ""
+            except OSError as error:
+                self.disk_problem = f"cannot save the fleet's model ({error.strerror}): check the disk"
 
     def _bundle(self, model: NewModel) -> Bundle:
         if not model.attachment and model.digest == self._watch.bundle.digest:
@@ -91,10 +104,12 @@ class Releases:
         return bundle.with_weights(bundle.weights, model.version)  # a roll-back holds its parent's bytes
 
     def start_trial(self, candidate: Candidate, now: float) -> None:
-        if candidate.round == self.last_trial or candidate.base_serial != self.serial:
+        if candidate.round == self.last_trial or candidate.base_serial != self.offered_serial:
             return
         self.last_trial, report = candidate.round, Report(round=candidate.round)
         try:
+            if candidate.base_serial != self.serial:
+                raise InputError(self.problem)
             if candidate.fleet_key:
                 bundle = self.keys.decrypted(self._watch.bundle, candidate)
                 scores, sealed = score(bundle, validation_samples()), self.keys.sealed(bundle)

@@ -9,7 +9,7 @@ from pathlib import Path
 from edge_agent.config import AgentConfig
 from edge_agent.identity import Identity
 from edge_agent.member import Member
-from edge_agent.outbox import Outbox
+from edge_agent.outbox import AuditOutbox, IncidentOutbox, Outbox
 from edge_agent.own_traffic import is_own_traffic
 from edge_agent.releases import last_good_model
 from edge_agent.samples import SampleStore
@@ -31,9 +31,10 @@ log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.2
 _FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
-SAVE_SAMPLES_SECONDS = 6 * 3600
+_SAVE_SECONDS = 6 * 3600
 _SAVE_EVIDENCE_SECONDS = 3600  # after an incident, whose records a verdict will need
-_COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents")
+_RETRY_SECONDS = 600
+_COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents", "lost_audit_events")
 
 
 def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> None:
@@ -69,12 +70,13 @@ def _live_capture(config: AgentConfig, wait: bool) -> LiveCapture:
 class Agent:
     def __init__(self, config: AgentConfig, watch: Watch, vitals: Vitals, feeds: Feeds) -> None:
         self._config, self._watch, self._vitals, self._feeds = config, watch, vitals, feeds
-        self._outbox = Outbox(config.state_dir / "outbox.db", config.outbox_incidents)
+        self._incidents = IncidentOutbox(config.state_dir, config.outbox_incidents)
+        self._audit_events = AuditOutbox(config.state_dir, config.outbox_audit_events)
+        self._outboxes: list[Outbox] = [self._incidents, self._audit_events]
         self._status = StatusSocket(config.state_dir)
         self._member: Member | None = None
         self._identity_stamp = 0
-        self._samples_saved, self._samples_problem = time.monotonic(), ""
-        self._save_after = SAVE_SAMPLES_SECONDS
+        self._saved_at, self._save_after, self._save_problem = 0.0, _SAVE_SECONDS, ""
         self._reported: object = None
         self._open: set[str] = set()  # the incidents that we have logged, and that go on
         self._follow_enrolment()
@@ -85,20 +87,21 @@ class Agent:
         while not supervision.stopping.is_set():
             ended = self._watch.ended.is_set()
             self._step(supervision.stopping.wait)
-            if ended and (self._member is None or (exit_when_read and not len(self._outbox))):
+            if ended and (self._member is None or (exit_when_read and not any(self._outboxes))):
                 supervision.stopping.set()
         self._watch.ended.wait()
         self._report(self._watch.collect())
         deadline = time.monotonic() + _FLUSH_SECONDS
-        while self._is_connected and len(self._outbox) and time.monotonic() < deadline:
+        while self._is_connected and any(self._outboxes) and time.monotonic() < deadline:
             self._step(time.sleep)
-        self._save_samples()
+        self._save()
 
     def close(self) -> None:
         if self._member:
             self._member.close()
         self._status.close()
-        self._outbox.close()
+        for outbox in self._outboxes:
+            outbox.close()
 
     def metrics(self) -> dict[str, float]:
         numbers = {name: float(value) for name, value in self._health() if isinstance(value, int | float)}
@@ -114,12 +117,15 @@ class Agent:
         self._vitals.note(self._watch.readings)
         self._status.answer(self._describe)
         self._follow_enrolment()
-        if time.monotonic() - self._samples_saved > self._save_after:
-            self._save_samples()
+        self._saved_at = self._saved_at or self._watch.readings.clock
+        if self._watch.readings.clock - self._saved_at > (
+            _RETRY_SECONDS if self._save_problem else self._save_after
+        ):
+            self._save()
         if self._member is None:
             sleep(_STEP_SECONDS)
             return
-        state = self._watch.readings.capturing, self._outbox.lost, self._problems()
+        state = self._watch.readings.capturing, [box.lost for box in self._outboxes], self._problems()
         news, self._reported = state != self._reported, state
         self._member.step(_STEP_SECONDS, self._health, news)
 
@@ -127,7 +133,7 @@ class Agent:
         member = self._member
         if member:
             incidents = [i for i in incidents if not is_own_traffic(i, member.uplink.identity)]
-        self._outbox.add(incidents)
+        self._incidents.add(incidents)
         for incident in incidents:
             if member is None or not first_match(member.memory.mutes, incident, time.time()):
                 self._feeds.publish(incident, member.uplink.identity.membership.name if member else None)
@@ -153,34 +159,35 @@ class Agent:
             return
         if self._member:
             self._member.close()
-        self._member = Member(self._config, identity, self._watch, self._outbox)
+        self._member = Member(self._config, identity, self._watch, self._outboxes)
         log.info(
             "enrolled as %s, with model version %d", identity.membership.name, self._watch.bundle.version
         )
 
-    def _save_samples(self) -> None:
-        self._samples_saved, self._samples_problem = time.monotonic(), ""
-        self._save_after = SAVE_SAMPLES_SECONDS
+    def _save(self) -> None:
+        self._saved_at, self._save_after, self._save_problem = self._watch.readings.clock, _SAVE_SECONDS, ""
         try:
             self._watch.save_samples()
         except OSError as error:
-            self._samples_problem = f"cannot save the local samples: {error.strerror}"
-            log.error("%s", self._samples_problem)
+            self._save_problem = f"cannot save samples and baseline ({error.strerror}): check the disk"
+            log.error("%s", self._save_problem)
 
     def _problems(self) -> list[str]:
-        problems = [self._outbox.problem, self._samples_problem]
+        problems = [*(outbox.problem for outbox in self._outboxes), self._save_problem]
         if down := self._watch.readings.interfaces_down:
-            problems.append(f"not capturing on {', '.join(down)}: the interface is down or gone")
+            problems.append(f"not capturing on {', '.join(down)}: check its name, link and cable")
         if self._member:
-            problems += [*self._member.uplink.problems, self._member.releases.problem]
+            problems += self._member.problems
         return [one_line(problem) for problem in problems if problem]
 
     def _health(self) -> Health:
         member = self._member
         return self._vitals.health().model_copy(
             update={
-                "queued_incidents": len(self._outbox),
-                "lost_incidents": self._outbox.lost,
+                "queued_incidents": len(self._incidents),
+                "lost_incidents": self._incidents.lost,
+                "queued_audit_events": len(self._audit_events),
+                "lost_audit_events": self._audit_events.lost,
                 "training": member.participation.state if member else "unavailable",
                 "needs_upgrade": bool(member and member.releases.needs_upgrade),
                 "problems": self._problems(),
@@ -194,5 +201,6 @@ class Agent:
             connected=self._is_connected,
             model_version=self._watch.bundle.version,
             certificate_expires_at=identity.certificate.not_valid_after_utc.timestamp() if identity else None,
+            why_busy=self._member.participation.why_busy if self._member else None,
             health=self._health(),
         )

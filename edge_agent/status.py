@@ -9,9 +9,16 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from federation.health import Health
+from federation.health import Health, TrainingState
 
 _NAME = "status.socket"
+_TRAINING: dict[TrainingState, str] = {
+    "resting": "not in a round",
+    "waiting": "in a round, and waiting to be idle",
+    "training": "training",
+    "paused": "paused until idle again",
+    "unavailable": "off: it needs enrolment, the extra `train`, and a training.when other than never",
+}
 
 
 class Status(BaseModel):
@@ -19,6 +26,7 @@ class Status(BaseModel):
     connected: bool
     model_version: int
     certificate_expires_at: float | None
+    why_busy: str | None = None  # what keeps it from training
     health: Health
 
     def __str__(self) -> str:
@@ -33,14 +41,19 @@ class Status(BaseModel):
             ),
             ("Flow table", f"{health.flow_table_share:.0%} full, {health.evicted_flows:,} evicted"),
             ("Incidents", f"{health.queued_incidents:,} waiting to be sent, {health.lost_incidents:,} lost"),
+            (
+                "Audit events",
+                f"{health.queued_audit_events:,} waiting to be sent, {health.lost_audit_events:,} lost",
+            ),
+            ("Meters", f"{health.meters:,}, {health.weakly_authenticated_meters:,} weakly authenticated"),
             ("Model", f"version {self.model_version}"),
-            ("Training", health.training),
+            ("Training", _TRAINING[health.training] + (f": {self.why_busy}" if self.why_busy else "")),
             ("Resources", f"{health.memory_bytes / 1e6:.0f} MB, {health.cpu_share:.1%} of a core"),
             ("Disk", f"{health.disk_free_bytes / 1e6:,.0f} MB free"),
             *([("Certificate", f"valid until {datetime.fromtimestamp(expiry):%Y-%m-%d}")] if expiry else []),
             *(("Problem", problem) for problem in health.problems),
         ]
-        return "\n".join(f"{title:<13}{text}" for title, text in rows)
+        return "\n".join(f"{title:<14}{text}" for title, text in rows)
 
 
 @contextmanager

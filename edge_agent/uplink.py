@@ -20,12 +20,14 @@ log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 30, 300  # without a broker, before we suspect our certificate; spread over the fleet
 _SLOWEST_BYTES_PER_SECOND = 2000
+_TRIES_WITHOUT_WORRY = 2
 
 
 @dataclass
 class _Unanswered:
     message: Submission
     retries: Backoff
+    tries: int = 0
     held: bool = False  # the coordinator has asked us to wait
 
 
@@ -48,11 +50,16 @@ class Uplink:
 
     @property
     def problems(self) -> list[str]:
-        problems = [self._link.problem, self._renewal_problem]
+        problems = [self._renewal_problem]
+        if self._link.problem:
+            problems.append(f"{self._link.problem}: check the uplink, and that the broker runs")
+        elif any(waiting.tries > _TRIES_WITHOUT_WORRY for waiting in self._unanswered.values()):
+            problems.append("the broker is up, but the coordinator does not answer: check that it runs")
         issued = self.identity.certificate.not_valid_before_utc
         if time.time() < issued.timestamp():
             problems.append(
-                f"the clock is wrong: it is before {issued:%Y-%m-%d}, when our certificate was issued"
+                f"the clock is wrong: it is before {issued:%Y-%m-%d}, when our certificate was issued: "
+                "run `timedatectl set-ntp true`"
             )
         return problems
 
@@ -113,7 +120,7 @@ class Uplink:
     def _repeat(self, now: float) -> None:
         for waiting in self._unanswered.values():
             if self.connected and waiting.retries.attempt(now):
-                waiting.held = False
+                waiting.held, waiting.tries = False, waiting.tries + 1
                 self.send(waiting.message)
 
     def _settle(self, receipt: Receipt, now: float) -> Submission | None:
@@ -121,8 +128,8 @@ class Uplink:
             if waiting.message.id == receipt.id:
                 if receipt.retry_seconds is None:
                     return self._unanswered.pop(kind).message
-                log.warning("over our quota at the coordinator: incidents wait %.0f s", receipt.retry_seconds)
-                waiting.held = True
+                log.warning("over our quota at the coordinator: reports wait %.0f s", receipt.retry_seconds)
+                waiting.held, waiting.tries = True, 0
                 waiting.retries.postpone(now, receipt.retry_seconds)
         return None
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from edge_agent.detection import Detector
 from edge_agent.samples import SampleStore
-from edge_agent.shadow import Shadowed, Tally
+from edge_agent.shadow import Shadow, Tally
 from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.capture.live import LiveCapture
+from feature_extractor.compiled.layout import SECOND
+from feature_extractor.errors import InputError
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.sensor import Sensor
 from federation.incident import Incident
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Readings:
     capturing: bool = True
+    clock: float = 0  # seconds of traffic seen: it never steps back, and runs fast on files
     packets: int = 0
     connections: int = 0
     dropped: int = 0
@@ -43,7 +46,8 @@ class Watch:
         self.ended = threading.Event()  # set once the last incidents can be collected
         self._source, self._samples = source, samples
         self._sensor = Sensor()
-        self._classifier = Shadowed(classifier)
+        self._classifier = classifier
+        self._shadow = Shadow()
         self._detector = Detector(self._classifier, samples)
         self._lock = threading.Lock()
         self._incidents: dict[str, Incident] = {}
@@ -58,7 +62,9 @@ class Watch:
             for batch in self._sensor.read(self._source):
                 with self._lock:
                     self._keep(self._detector.examine(batch))
-                self.readings = self._read(capturing=True)
+                    if len(batch):
+                        self._shadow.observe(batch.features)
+                self.readings = self._read(True, batch.clock / SECOND)
                 supervision.alive()
                 if supervision.stopping.is_set():
                     if isinstance(self._source, CaptureFiles):
@@ -71,7 +77,7 @@ class Watch:
             try:
                 with self._lock:
                     self._keep(self._detector.finish())
-                self.readings = self._read(capturing=False)
+                self.readings = self._read(False, self.readings.clock)
             finally:
                 self.ended.set()
 
@@ -82,18 +88,19 @@ class Watch:
         return list(incidents.values())
 
     def use(self, classifier: Classifier) -> None:
-        shadowed = Shadowed(classifier, self._classifier)
         with self._lock:
-            self._detector.use(shadowed)
-            self._classifier = shadowed
+            self._detector.use(classifier)
+            self._classifier, self._shadow.tally = classifier, None
 
     def start_trial(self, candidate: Classifier) -> Tally:
+        if candidate.bundle.schema != self.bundle.schema:
+            raise InputError("the candidate reads other columns than the current model")
         with self._lock:
-            return self._classifier.start_trial(candidate)
+            return self._shadow.start_trial(self._classifier, candidate)
 
     def end_trial(self) -> None:
         with self._lock:
-            self._classifier.tally = None
+            self._shadow.tally = None
 
     def apply(self, labels: Sequence[Label]) -> None:
         with self._lock:
@@ -112,10 +119,11 @@ class Watch:
     def _keep(self, incidents: Iterable[Incident]) -> None:
         self._incidents.update((incident.id, incident) for incident in incidents)
 
-    def _read(self, capturing: bool) -> Readings:
+    def _read(self, capturing: bool, clock: float) -> Readings:
         totals, live = self._sensor.totals(), self._source if isinstance(self._source, LiveCapture) else None
         return Readings(
             capturing=capturing,
+            clock=clock,
             packets=totals.read,
             connections=totals.connections,
             dropped=live.kernel_drops if live else 0,

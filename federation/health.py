@@ -33,6 +33,8 @@ class Health(BaseModel):
     disk_free_bytes: Count = 0
     queued_incidents: Count = 0
     lost_incidents: Count = 0  # shed by a full outbox
+    queued_audit_events: Count = 0
+    lost_audit_events: Count = 0
     meters: Count = 0
     weakly_authenticated_meters: Count = 0
     training: TrainingState = "resting"  # "waiting": invited to a round, but the gateway is not idle

@@ -1,8 +1,8 @@
 """Keys and certificates as PEM text, and TLS contexts made from it."""
 
+import os
 import ssl
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -32,7 +32,8 @@ def client_tls(authority_pem: str, own_pem: str | None = None) -> ssl.SSLContext
 
 
 def present(context: ssl.SSLContext, key_and_chain_pem: str) -> None:
-    with NamedTemporaryFile("w") as file:  # the ssl module reads keys from files only
+    # The ssl module reads keys from files only. One in memory leaves no trace, and works on a full disk.
+    with os.fdopen(os.memfd_create("key"), "w") as file:
         file.write(key_and_chain_pem)
         file.flush()
-        context.load_cert_chain(file.name)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, OnErrorOmit, TypeAdapter
 
+from federation.audit_event import AuditEvent
 from federation.health import Count, Health, Text
 from federation.incident import Incident
 from federation.label import Label
@@ -16,7 +17,7 @@ from federation.learning.settings import RoundSettings
 from federation.mute import Mute
 from models.scores import Scores
 
-MAX_INCIDENTS = 200  # in one message
+MAX_BATCH = 200  # incidents or audit events in one message
 Name = Annotated[str, Field(pattern=r"^[\w-]{0,64}$")]
 Small = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -33,7 +34,7 @@ class Message(BaseModel):
 
 class Heartbeat(Message):
     kind: Literal["heartbeat"] = "heartbeat"
-    sequence: Count  # only ever rises
+    sequence: Count  # only a higher one than the last is taken
     health: Health
     terms: Name  # see Membership.terms
     model_version: Small
@@ -53,7 +54,12 @@ class Submission(Message):
 class Incidents(Submission):
     kind: Literal["incidents"] = "incidents"
     # One that we cannot read must not hold up all the others for ever.
-    incidents: list[OnErrorOmit[Incident]] = Field(max_length=MAX_INCIDENTS)
+    incidents: list[OnErrorOmit[Incident]] = Field(max_length=MAX_BATCH)
+
+
+class AuditEvents(Submission):
+    kind: Literal["audit-events"] = "audit-events"
+    events: list[OnErrorOmit[AuditEvent]] = Field(max_length=MAX_BATCH)
 
 
 class Update(Submission):
@@ -140,13 +146,20 @@ class RollCall(Message):
     spread_seconds: float = 0
 
 
+class Stale(Message):
+    """A heartbeat was not taken, as after a restart: the next must have a sequence above this one."""
+
+    kind: Literal["stale"] = "stale"
+    sequence: Count
+
+
 class Renew(Message):
     """The gateway's membership is out of date."""
 
     kind: Literal["renew"] = "renew"
 
 
-Upward = Heartbeat | Incidents | Update | Decline | Report
-Downward = Receipt | Invitation | Candidate | NewModel | Deliveries | RollCall | Renew
+Upward = Heartbeat | Incidents | AuditEvents | Update | Decline | Report
+Downward = Receipt | Invitation | Candidate | NewModel | Deliveries | RollCall | Stale | Renew
 UPWARD: TypeAdapter[Upward] = TypeAdapter(Annotated[Upward, Field(discriminator="kind")])
 DOWNWARD: TypeAdapter[Downward] = TypeAdapter(Annotated[Downward, Field(discriminator="kind")])

@@ -77,7 +77,7 @@ def status(
     state_dir = AgentConfig.load(config, state_dir=state).state_dir
     answer = ask(state_dir)
     if answer is None:
-        raise InputError(f"no agent is running on {state_dir}: start one with `meterwatch agent run`")
+        raise InputError(f"no agent is running on {state_dir}: `meterwatch doctor` checks what it needs")
     print(answer.model_dump_json() if as_json else answer)
     raise typer.Exit(1 if answer.health.problems else 0)
 

@@ -91,6 +91,8 @@ def revoke(name: str, config: ConfigOption = None) -> None:
     with _operating(config, "agent.revoke", agent=name) as (operations, connection):
         operations.revoke(connection, name)
     print(f"Revoked {name}.")
+    if operations.config.rounds.aggregation == "encrypted":
+        print("It still holds the fleet key: replace that with `meterwatch key-authority rotate`.")
 
 
 @app.command()

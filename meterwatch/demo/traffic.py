@@ -9,8 +9,8 @@ from pathlib import Path
 from scapy.layers.inet import IP, TCP
 from scapy.utils import RawPcapWriter
 
-_DLMS_PORT = 4059
-_RAW_IP = 101
+DLMS_PORT = 4059
+RAW_IP = 101
 _INTRUDER = "203.0.113.77"
 _METERS = 60
 _POLLS = 3
@@ -41,7 +41,7 @@ class Site:
         self.head_end, self.concentrator = "10.0.0.10", f"10.{number}.0.1"
         self.meters = [f"10.{number}.1.{host}" for host in range(1, _METERS + 1)]
         self.random = random.Random(number)
-        self._packets: list[tuple[float, bytes]] = []
+        self.packets: list[tuple[float, bytes]] = []
 
     def segment(
         self,
@@ -54,7 +54,7 @@ class Site:
         data: bytes,
     ) -> None:
         tcp = TCP(sport=source[1], dport=target[1], flags=flags, seq=seq, ack=ack, window=29200)
-        self._packets.append((at, bytes(IP(src=source[0], dst=target[0]) / tcp / data)))
+        self.packets.append((at, bytes(IP(src=source[0], dst=target[0]) / tcp / data)))
 
     def conversation(self, at: float, client: str, server: str, port: int, turns: Iterable[bytes]) -> None:
         """A whole TCP connection, in which client and server speak in turn."""
@@ -70,9 +70,9 @@ class Site:
             at += self.random.uniform(0.01, 0.04)
 
     def save(self, path: Path) -> None:
-        with RawPcapWriter(str(path), linktype=_RAW_IP) as writer:
+        with RawPcapWriter(str(path), linktype=RAW_IP) as writer:
             writer.write_header(None)
-            for at, packet in sorted(self._packets):
+            for at, packet in sorted(self.packets):
                 writer.write_packet(packet, int(at), int(at % 1 * 1e6))
 
 
@@ -80,17 +80,20 @@ def _wrapped(*apdus: bytes) -> list[bytes]:
     return [struct.pack("!4H", 1, 1, 1, len(apdu)) + apdu for apdu in apdus]
 
 
-def _poll(site: Site) -> None:
-    def ciphered(tag: int, counter: int, size: int) -> bytes:
-        return struct.pack("!BBBI", tag, size + 5, 0x30, counter) + site.random.randbytes(size)
+def reading(counter: int, chance: random.Random) -> list[bytes]:
+    """What head-end and meter say in turn: an association, and one ciphered read."""
 
+    def ciphered(tag: int, size: int) -> bytes:
+        return struct.pack("!BBBI", tag, size + 5, 0x30, counter) + chance.randbytes(size)
+
+    return _wrapped(*_CIPHERED_ASSOCIATION, ciphered(0xC8, 25), ciphered(0xCC, chance.randrange(30, 120)))
+
+
+def _poll(site: Site) -> None:
     for poll in range(_POLLS):
         for place, meter in enumerate(site.meters):
             at = site.start + (poll + place / _METERS) * _POLL_SECONDS
-            reading = ciphered(0xC8, poll + 1, 25), ciphered(0xCC, poll + 1, site.random.randrange(30, 120))
-            site.conversation(
-                at, site.head_end, meter, _DLMS_PORT, _wrapped(*_CIPHERED_ASSOCIATION, *reading)
-            )
+            site.conversation(at, site.head_end, meter, DLMS_PORT, reading(poll + 1, site.random))
 
 
 def port_scan(site: Site, at: float, address: str = _INTRUDER, ports: int = 600) -> None:
@@ -105,7 +108,7 @@ def syn_flood(site: Site, at: float) -> None:
     for count in range(2000):
         forged = str(IPv4Address("100.64.0.0") + site.random.randrange(2**22))
         source = forged, site.random.randrange(1024, 65536)
-        site.segment(at + count * 0.001, source, (site.concentrator, _DLMS_PORT), "S", count * 7919, 0, b"")
+        site.segment(at + count * 0.001, source, (site.concentrator, DLMS_PORT), "S", count * 7919, 0, b"")
 
 
 def guessing_then_disconnects(site: Site, at: float) -> None:
@@ -115,7 +118,7 @@ def guessing_then_disconnects(site: Site, at: float) -> None:
         site.conversation(at + count * 0.5, _INTRUDER, site.concentrator, 21, turns)
     for count, meter in enumerate(site.meters):
         turns = _wrapped(*_PASSWORD_ASSOCIATION, *_DISCONNECT)
-        site.conversation(at + 150 + count * 0.5, site.head_end, meter, _DLMS_PORT, turns)
+        site.conversation(at + 150 + count * 0.5, site.head_end, meter, DLMS_PORT, turns)
 
 
 ATTACKS: dict[str, Callable[[Site, float], None]] = {

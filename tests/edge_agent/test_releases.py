@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +12,11 @@ from edge_agent.releases import Releases, last_good_model, model_path
 from edge_agent.samples import SampleStore
 from edge_agent.watch import Watch
 from feature_extractor.capture.files import CaptureFiles
+from feature_extractor.columns import COLUMNS
 from federation.messages import Candidate, NewModel
 from models.bundle import Bundle
 from models.pretrained import shipped_bundle, validation_samples
+from models.schema import Column, Schema
 
 SHIPPED = shipped_bundle()
 UNDECIDED = SHIPPED.with_weights(SHIPPED.weights_from(np.zeros(SHIPPED.parameters)))
@@ -51,6 +56,21 @@ def test_a_damaged_model_file_gives_way_to_the_shipped_one_until_ours_is_sent_ag
     assert Bundle.load(model_path(tmp_path)).version == 2
 
 
+def test_a_kill_during_a_save_leaves_the_last_good_model(start):
+    releases, _ = start()
+    releases.install(release(1, 100))
+
+    def killed_while_installing():
+        os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        releases.install(release(2, 200, UNDECIDED))
+
+    process = multiprocessing.get_context("fork").Process(target=killed_while_installing)
+    process.start()
+    process.join()
+    releases, watch = start()
+    assert (process.exitcode, watch.bundle.version, releases.serial) == (-signal.SIGKILL, 1, 100)
+
+
 def test_a_model_with_an_unknown_column_is_refused_and_an_upgrade_is_asked_for(start):
     columns = (replace(SHIPPED.schema.columns[0], name="from_the_future"), *SHIPPED.schema.columns[1:])
     releases, watch = start()
@@ -67,13 +87,14 @@ def test_a_sealed_model_needs_the_fleet_key(start):
 
 def test_a_candidate_is_counted_on_recent_and_new_records_and_changes_no_verdict(start):
     releases, watch = start()
-    samples = validation_samples().select(SHIPPED.schema)
+    samples = validation_samples().select(Schema("live", 1, tuple(map(Column, COLUMNS))))
     normal = samples.features[samples.labels == 0][:200]
-    verdicts = watch._classifier.probabilities(normal)
+    watch._shadow.observe(normal)
     releases.start_trial(
         Candidate(round="r", version=1, base_serial=0, seconds=10, attachment=UNDECIDED.to_bytes()), 0
     )
-    assert np.array_equal(watch._classifier.probabilities(normal), verdicts)
+    watch._shadow.observe(normal)
+    assert watch.bundle.digest == SHIPPED.digest
     assert releases.finished_trial(9) is None
     report = releases.finished_trial(10)
     assert (report.records, report.flagged_by_candidate) == (400, 400) and report.flagged_by_current < 40

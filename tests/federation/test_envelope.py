@@ -61,6 +61,21 @@ def test_well_signed_nonsense_is_refused(body, deflate):
         opened(signed(zlib.compress(body) if deflate else body))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"kind":"heartbeat","sequence":1,"health":{"packets":5},"terms":"t","model_version":0,'
+        b'"model_digest":"d","release_serial":0,"can_train":true}',
+        b'{"kind":"update","id":"1","round":"r"}',
+        b'{"kind":"decline","id":"1","round":"r","reason":"busy"}',
+        b'{"kind":"report","id":"1","round":"r","records":5}',
+    ],
+)
+def test_what_the_first_release_says_is_still_understood(body):
+    said = json.loads(body)
+    assert opened(signed(zlib.compress(body))).model_dump(exclude_unset=True) == said
+
+
 def test_what_a_newer_release_adds_is_ignored_and_costs_no_other_incident():
     batch = Incidents(incidents=[scan(1), scan(2)])
     newer = batch.model_dump(mode="json") | {"new_field": 1}

@@ -1,4 +1,4 @@
-"""Agents, their deliveries, rounds and releases."""
+"""Agents, their deliveries and audit events, rounds and releases."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -38,6 +38,34 @@ def upgrade() -> None:
         sa.Column("used_by", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_enrolment_tokens")),
     )
+    op.create_table(
+        "meter_events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("event_id", sa.String(), nullable=False),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("client_ip", sa.String(), nullable=False),
+        sa.Column("meter_ip", sa.String(), nullable=False),
+        sa.Column("meters", sa.Integer(), nullable=False),
+        sa.Column("mute_id", sa.Integer(), nullable=True),
+        sa.Column("summed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_meter_events")),
+        sa.UniqueConstraint("agent_id", "event_id", name=op.f("uq_meter_events_agent_id_event_id")),
+    )
+    op.create_index("ix_meter_events_by_agent", "meter_events", ["agent_id", "id"], unique=False)
+    op.create_index(op.f("ix_meter_events_time"), "meter_events", ["time"], unique=False)
+    op.create_index(op.f("ix_meter_events_summed"), "meter_events", ["summed"], unique=False)
+    op.create_table(
+        "disconnect_waves",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("start", sa.Double(), nullable=False),
+        sa.Column("end", sa.Double(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("closed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_disconnect_waves")),
+    )
+    op.create_index(op.f("ix_disconnect_waves_end"), "disconnect_waves", ["end"], unique=False)
     op.create_table(
         "rounds",
         sa.Column("id", sa.Integer(), nullable=False),

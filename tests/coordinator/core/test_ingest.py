@@ -12,7 +12,7 @@ from feature_extractor.errors import InputError
 from federation import topics
 from federation.envelope import seal
 from federation.label import Label
-from federation.messages import Deliveries, Incidents, NewModel, Receipt, Renew
+from federation.messages import Deliveries, Incidents, NewModel, Receipt, Renew, Stale
 
 LABEL = Label("7", "normal", "scan-1", "10.0.0.1", 0, 1)
 
@@ -53,7 +53,7 @@ def test_a_replayed_heartbeat_does_not_keep_a_dead_gateway_alive(bench):
     beat, heard_at = heartbeat(100), bench.now
     bench.say("a", beat)
     bench.wait(1000)
-    assert bench.say("a", beat) == []
+    assert bench.say("a", beat) == [Stale(sequence=100)]
     assert bench.all(Agent)[0].last_seen == heard_at
 
 

@@ -1,12 +1,13 @@
 import numpy as np
 
 from benchmarks.light_gateway import small_update
+from coordinator.candidates import TRUST_SECONDS
 from coordinator.deliveries import send_label
 from coordinator.tables import Participant, Release, Round
 from federation.label import Label
 from federation.learning.update import Update as Change
 from federation.learning.update import encode_update
-from federation.messages import Candidate, Decline, Invitation, NewModel, Update
+from federation.messages import Candidate, Decline, Deliveries, Invitation, NewModel, Update
 from models.archive import pack
 from models.bundle import Bundle
 
@@ -164,3 +165,30 @@ def test_a_clock_set_back_does_not_stall_the_rounds(bench):
     bench.wait(-365 * 86400, *"abc")
     bench.step()
     assert bench.step(Invitation)
+
+
+def test_a_site_that_was_sent_a_label_is_heard_alone_but_not_for_ever(bench):
+    bench.join(*"abcd")
+    with bench.database.writer.begin() as connection:
+        send_label(connection, "d", Label("1", "probe", None, "10.0.0.1", 0, 1))
+    bench.beat("d", delivered=bench.step(Deliveries)["d"].items[-1].sequence)
+    for round_id, status in ((1, "accepted"), (2, "rejected")):
+        bundle, invitation = bench.bundle(), Invitation.model_construct(round=bench.all(Round)[-1].nonce)
+        unlike_the_others, _ = encode_update(
+            bundle, Change(np.full(bundle.parameters, 1e-4, np.float32), 1000)
+        )
+        bench.submit(dict.fromkeys("abc", invitation))
+        bench.submit({"d": invitation}, content=unlike_the_others)
+        bench.report(bench.step(Candidate))
+        assert bench.outcomes(round_id)["d"][0] == status
+        bench.wait(TRUST_SECONDS + 1, *"abcd")
+        bench.step()
+
+
+def test_a_private_round_records_the_privacy_spent_so_far(bench):
+    bench.configure(rounds={"privacy": {"noise": 2}})
+    bench.join(*"abc")
+    bench.run_to_release()
+    bench.run_to_release()
+    first, second = (round_.epsilon for round_ in bench.all(Round))
+    assert 1.9 < first < second < 2 * first  # one Gaussian release of noise 2 costs 1.99 at the least
