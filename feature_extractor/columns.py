@@ -86,11 +86,20 @@ class WindowFeatures:
     auth_failures: Float32
 
 
+class MeteringFeatures:
+    meter_associations: Float32
+    meter_failures: Float32
+    meter_reads: Float32
+    meter_writes: Float32
+    meter_actions: Float32
+
+
 class Features:
     kdd: KddFeatures
     connection: ConnectionFeatures
     windows: Annotated[list[WindowFeatures], len(SCOPES) * len(SPANS)]
     breadths: Annotated[list[Float32], (len(SCOPES) - 1) * len(SPANS)]
+    metering: MeteringFeatures
 
 
 def _names(record: type) -> tuple[str, ...]:
@@ -107,4 +116,5 @@ COLUMNS = (
     *_names(ConnectionFeatures),
     *(f"{scope}_{name}_{span}" for scope in SCOPES for span in SPANS for name in _names(WindowFeatures)),
     *(f"{name}_{span}" for name in _BREADTHS for span in SPANS),
+    *_names(MeteringFeatures),
 )

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from feature_extractor import snapshot
+from feature_extractor import claims, snapshot
 from feature_extractor.capture.frames import FrameBatch
 from feature_extractor.columns import Features
 from feature_extractor.compiled.intrinsics import clear
@@ -15,6 +15,7 @@ from feature_extractor.decode import fragments
 from feature_extractor.decode.decoder import decode
 from feature_extractor.decode.packet import TCP, Layer, Packet, Skip, is_icmp
 from feature_extractor.decode.wiring import after_ip_protocol, after_link_type
+from feature_extractor.events import BATCH_EVENTS, Events
 from feature_extractor.flows import icmp, table, tcp
 from feature_extractor.flows.clock import Clock, advance
 from feature_extractor.flows.flow import ORIGINATOR, Ending, Flow
@@ -52,6 +53,7 @@ class Pipeline:
     scratch: Packet
     reassembled: Annotated[Bytes, fragments.HEAD_SIZE]
     records: Records
+    claims: Events
     flows: FlowTable
     fragments: fragments.Fragments
     streams: stream.Streams
@@ -63,8 +65,8 @@ class Pipeline:
 def _look_at(state: Pipeline, index: int, ending: Ending, now: int) -> None:
     """Bring the windows up to date with a flow, and write its record if one is owed."""
     flow, ended = state.flows.slots[index], ending != Ending.NOT_YET
-    if not table.is_resting(flow):
-        stream.settle(state.streams, flow)
+    if ended or not table.is_resting(flow):
+        stream.settle(state.streams, flow, ended)
     if flow.queue != Wait.NEW:
         kdd.amend(state.kdd, flow, ended)
     elif state.kdd_windows:
@@ -79,6 +81,7 @@ def _look_at(state: Pipeline, index: int, ending: Ending, now: int) -> None:
     clear(features)
     snapshot.write_kdd(features.kdd, flow)
     snapshot.write_connection(features.connection, flow)
+    snapshot.write_metering(features.metering, flow.metering)
     if _uses_live_windows(state, flow):
         live.amend_and_read(state.live, state.flows.secret, flow, now, features)
 
@@ -125,7 +128,7 @@ def _track(state: Pipeline, data: Bytes) -> None:
             state.totals.evicted += flows.slots[victim].queue != Wait.CLOSED
             _end(state, victim, Ending.EVICTED, now)
         index = table.open_flow(flows, key, second_of_tuple, packet, now)
-        stream.begin(flows.slots[index])
+        stream.begin(state.streams, flows.slots[index])
     flow, payload = flows.slots[index], data[packet.at : packet.end]
     side = flow.first_sender + 0 if is_new else table.side_of(flow, packet)
     offset = table.count_packet(flows, index, side, packet, now)
@@ -133,6 +136,8 @@ def _track(state: Pipeline, data: Bytes) -> None:
         icmp.relate(flows, flow, is_new, packet, state.scratch, payload, now)
     elif packet.end > packet.at:
         stream.receive(state.streams, flow, side, offset, packet.end - packet.at, payload)
+    if packet.protocol != TCP and not state.final_only:
+        claims.read_datagram(state.claims, packet, payload, now)
     if is_new and _uses_live_windows(state, flow):
         live.enter(state.live, flows.secret, flow, now)
 
@@ -149,6 +154,8 @@ def _admit(state: Pipeline, data: Bytes, layer: Layer) -> None:
         fragments.hold(state.fragments, state.flows.secret, packet, data, state.clock.now)
     else:
         totals.skipped[packet.skip] += packet.frames
+        if packet.skip == Skip.ARP and not state.final_only:
+            claims.read_arp(state.claims, packet, data[packet.at :], state.clock.now)
 
 
 @kernel
@@ -192,10 +199,12 @@ def _end_capture(state: Pipeline) -> bool:
 @Entry
 def process(state: Pipeline, batch: FrameBatch) -> int:
     """Work through the batch, and return the `Stop`. Timers fire in order, before any later packet."""
-    while state.records.count < BATCH_RECORDS:
+    meters = state.streams.meters
+    while state.records.count < BATCH_RECORDS and meters.events.count + state.claims.count < BATCH_EVENTS:
         more_frames = batch.taken < batch.count
         if state.fragments.ready == NONE and (more_frames or batch.idle_until):
             advance(state.clock, batch.frames[batch.taken].ts if more_frames else batch.idle_until)
+        meters.now, meters.secret = state.clock.now, state.flows.secret
         datagram = fragments.next_due(state.fragments, state.clock.now)
         if state.flows.next_deadline <= state.clock.now:
             _run_timer(state)

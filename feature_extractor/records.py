@@ -1,7 +1,7 @@
 """A batch of connection records, as Python sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from feature_extractor.addresses import address_text
 from feature_extractor.columns import COLUMNS, KDD_COLUMNS
-from feature_extractor.compiled.layout import SECOND
+from feature_extractor.compiled.layout import SECOND, allocate
+from feature_extractor.events import Event
 from feature_extractor.vocabulary import CATEGORIES
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ COLUMN_INDEX = {name: index for index, name in enumerate(COLUMNS)}
 TABLE_COLUMNS = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "src_packets", "dst_packets", *KDD_COLUMNS)
 
 
+def _no_events() -> NDArray[Any]:
+    return allocate(Event, 0)
+
+
 @dataclass(frozen=True, slots=True)
 class RecordBatch:
     connections: NDArray[Any]  # fields as in snapshot.Connection
@@ -26,6 +31,9 @@ class RecordBatch:
     now: float  # epoch seconds, by the capture's timestamps
     clock: int  # nanoseconds, by the sensor's clock
     ends_capture: bool
+    # Fields as in events.Event. They belong to the batch, not to any of its rows.
+    meter_events: NDArray[Any] = field(default_factory=_no_events)
+    claims: NDArray[Any] = field(default_factory=_no_events)
 
     def __len__(self) -> int:
         return len(self.connections)

@@ -3,14 +3,18 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feature_extractor.capture.frames import Source
 from feature_extractor.columns import COLUMNS, KDD_TRAFFIC_COLUMNS
 from feature_extractor.compiled.layout import SECOND, allocate
 from feature_extractor.decode.packet import Skip
 from feature_extractor.errors import InputError
+from feature_extractor.metering.census import Census, take_census
+from feature_extractor.metering.deeds import DEFAULT_PORTS
 from feature_extractor.pipeline import Pipeline, Stop, process
 from feature_extractor.records import RecordBatch
 
@@ -25,6 +29,8 @@ class Totals:
     connections: int
     evicted: int  # unfinished connections that were ended to make room
     in_table: int
+    metering_frames: int = 0
+    malformed_metering_frames: int = 0
 
     def __str__(self) -> str:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
@@ -33,18 +39,23 @@ class Totals:
             + (f" ({reasons})" if reasons else "")
             + f"; {self.connections:,} connections"
             + (f", {self.evicted:,} evicted from the full table" if self.evicted else "")
+            + (f"; {self.metering_frames:,} metering frames" if self.metering_frames else "")
+            + (f", {self.malformed_metering_frames:,} malformed" if self.malformed_metering_frames else "")
         )
 
 
 class Sensor:
     """Gives the detector's snapshots or, with `final_only`, one record for each finished connection."""
 
-    def __init__(self, final_only: bool = False) -> None:
+    def __init__(self, final_only: bool = False, metering_ports: Iterable[int] = DEFAULT_PORTS) -> None:
         self._memory = allocate(Pipeline)
         self._state = self._memory[0]
         self._state["final_only"] = final_only
         self._state["kdd_windows"] = True
         self._state["flows"]["secret"] = secrets.randbits(62)
+        self._state["streams"]["reads_metering"] = not final_only
+        self._meters = self._state["streams"]["meters"]
+        self._meters["ports"][list(metering_ports)] = True
 
     def limit_to(self, columns: Iterable[str]) -> None:
         """Say which columns will be read. KDD's traffic windows are costly, and stay zero if none is."""
@@ -83,7 +94,13 @@ class Sensor:
             connections=int(flows["opened"]),
             evicted=int(totals["evicted"]),
             in_table=int(flows["size"]),
+            metering_frames=int(self._meters["frames"]),
+            malformed_metering_frames=int(self._meters["malformed"]),
         )
+
+    def meter_census(self) -> Census:
+        table = self._meters["associations"]
+        return take_census(table["slots"][: table["high_water"] + 1], int(self._state["clock"]["now"]))
 
     def _take(self, ends_capture: bool) -> RecordBatch:
         records, clock = self._state["records"], self._state["clock"]
@@ -94,4 +111,12 @@ class Sensor:
         order = connections["flow_id"].argsort() if self._state["final_only"] else np.arange(count)
         now = int(clock["now"])
         epoch = (now - int(clock["offset"])) / SECOND
-        return RecordBatch(connections.take(order), features.take(order, axis=0), epoch, now, ends_capture)
+        events = _take_events(self._meters["events"]), _take_events(self._state["claims"])
+        return RecordBatch(
+            connections.take(order), features.take(order, axis=0), epoch, now, ends_capture, *events
+        )
+
+
+def _take_events(events: Any) -> NDArray[Any]:
+    count, events["count"] = int(events["count"]), 0
+    return events["items"][:count].copy()

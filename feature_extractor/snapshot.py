@@ -1,12 +1,13 @@
 """Writes a flow down as a record: who it is between, and its features."""
 
-from feature_extractor.columns import ConnectionFeatures, KddFeatures
+from feature_extractor.columns import ConnectionFeatures, KddFeatures, MeteringFeatures
 from feature_extractor.compiled.intrinsics import copy
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import SECOND, Int8, Int32, Int64
 from feature_extractor.decode.packet import TCP, UDP, Address, is_group_address, is_icmp, same_address
 from feature_extractor.flows import outcome, tcp
 from feature_extractor.flows.flow import ORIGINATOR, RESPONDER, Content, Flow, actor, peer
+from feature_extractor.metering.session import Session
 from feature_extractor.vocabulary import PROTOCOLS
 from feature_extractor.windows import kdd
 
@@ -124,3 +125,9 @@ def write_connection(row: ConnectionFeatures, flow: Flow) -> None:
     )
     row.to_group, row.auth_failures = is_group_address(peer(flow).address), outcome.auth_failures(flow)
     row.link_proven, row.link_rest = flow.link_proven, flow.link_rest
+
+
+@kernel
+def write_metering(row: MeteringFeatures, session: Session) -> None:
+    row.meter_associations, row.meter_failures = session.associations, session.failures
+    row.meter_reads, row.meter_writes, row.meter_actions = session.reads, session.writes, session.actions

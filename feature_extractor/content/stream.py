@@ -5,13 +5,18 @@ from typing import Annotated
 import numpy as np
 
 from feature_extractor.compiled.jit import kernel
-from feature_extractor.compiled.layout import NONE, Bytes, Int32, Int64
+from feature_extractor.compiled.layout import NONE, Bool, Bytes, Int32, Int64
 from feature_extractor.compiled.octets import copy_bytes, u8
 from feature_extractor.compiled.table import Slot, Table, insert, is_full, remove
 from feature_extractor.content import ssh, text
 from feature_extractor.content.signs import PORTS, Dialect
 from feature_extractor.decode.packet import TCP
 from feature_extractor.flows.flow import MAX_HELD_SEGMENTS, ORIGINATOR, RESPONDER, Endpoint, Flow
+from feature_extractor.flows.table import Wait
+from feature_extractor.flows.tcp import is_closed
+from feature_extractor.metering import framing
+from feature_extractor.metering.session import NOT_METERING, UNDECIDED
+from feature_extractor.metering.state import Meters, settle_counter
 
 _HELD_SEGMENTS = 1024
 _HELD_SIZE = 1536
@@ -33,10 +38,13 @@ class Segment(Slot):
 class Streams(Table):
     buckets: Annotated[list[Int32], _HELD_SEGMENTS]
     slots: Annotated[list[Segment], _HELD_SEGMENTS]
+    reads_metering: Bool
+    meters: Meters
 
 
 @kernel
-def begin(flow: Flow) -> None:
+def begin(streams: Streams, flow: Flow) -> None:
+    flow.metering.framing = UNDECIDED if streams.reads_metering else NOT_METERING
     port = flow.ends[RESPONDER].port
     flow.content.dialect = _DIALECT_OF_PORT[port] if flow.protocol == TCP else Dialect.OPAQUE.value
 
@@ -61,7 +69,7 @@ def _read(flow: Flow, side: int, data: Bytes) -> None:
 
 
 @kernel
-def _deliver(flow: Flow, side: int, offset: int, size: int, data: Bytes) -> None:
+def _deliver(streams: Streams, flow: Flow, side: int, offset: int, size: int, data: Bytes) -> None:
     """`data` is what was captured of `size` bytes at `offset`, which may overlap or skip some."""
     end, content = flow.ends[side], flow.content
     if offset + size <= end.delivered:
@@ -70,10 +78,17 @@ def _deliver(flow: Flow, side: int, offset: int, size: int, data: Bytes) -> None
         if side == ORIGINATOR:
             text.note_prompt(flow)
         flow.turns, flow.last_speaker, content.turn_bytes = flow.turns + 1, side, 0
+    unread = data[max(end.delivered - offset, 0) :]
+    if flow.metering.framing != NOT_METERING:
+        if offset > end.delivered:
+            framing.skip(streams.meters, flow, side, offset - end.delivered)
+        framing.read(streams.meters, flow, side, unread, size - len(data))
+        if flow.metering.framing not in (UNDECIDED, NOT_METERING):
+            content.dialect = Dialect.OPAQUE
     if content.dialect != Dialect.OPAQUE:
         if offset > end.delivered:
             end.matcher_state = 0
-        _read(flow, side, data[max(end.delivered - offset, 0) :])
+        _read(flow, side, unread)
         if len(data) < size:
             end.matcher_state = 0
         content.turn_bytes = min(content.turn_bytes + offset + size - end.delivered, _LONGEST_TURN)
@@ -99,7 +114,7 @@ def _drain(streams: Streams, flow: Flow, side: int, give_up_on_gaps: bool) -> No
         segment = streams.slots[index]
         if segment.offset > end.delivered and not give_up_on_gaps:
             return
-        _deliver(flow, side, segment.offset, segment.size, segment.data[: segment.captured])
+        _deliver(streams, flow, side, segment.offset, segment.size, segment.data[: segment.captured])
         remove(streams, index)
         end.held_count -= 1
         end.held[place], end.held[end.held_count] = end.held[end.held_count], NONE
@@ -110,7 +125,8 @@ def receive(streams: Streams, flow: Flow, side: int, offset: int, size: int, dat
     end = flow.ends[side]
     if flow.ends[1 - side].held_count:  # it answers, so it got what the capture missed
         _drain(streams, flow, 1 - side, True)
-    if offset > end.delivered and flow.content.dialect != Dialect.OPAQUE:
+    is_read = flow.content.dialect != Dialect.OPAQUE or flow.metering.framing != NOT_METERING
+    if offset > end.delivered and is_read:
         if end.held_count < MAX_HELD_SEGMENTS and not is_full(streams):
             index = insert(streams, flow.key + offset)
             segment = streams.slots[index]
@@ -119,14 +135,17 @@ def receive(streams: Streams, flow: Flow, side: int, offset: int, size: int, dat
             end.held_count += 1
             return
         _drain(streams, flow, side, True)
-    _deliver(flow, side, offset, size, data)
+    _deliver(streams, flow, side, offset, size, data)
     if end.held_count:
         _drain(streams, flow, side, False)
 
 
 @kernel
-def settle(streams: Streams, flow: Flow) -> None:
+def settle(streams: Streams, flow: Flow, ended: bool) -> None:
     """Before a snapshot: stop waiting for missing segments, and take the server's last words as final."""
     for side in range(2):
         _drain(streams, flow, side, True)
     text.note_prompt(flow)
+    if flow.metering.counter_fell and (flow.queue != Wait.NEW or ended or is_closed(flow)):
+        streams.meters.message.numbers[0] = streams.meters.message.numbers[1] = 1
+        settle_counter(streams.meters, flow)

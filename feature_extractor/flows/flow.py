@@ -7,6 +7,7 @@ from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import Bool, Int8, Int16, Int32, Int64
 from feature_extractor.compiled.table import QueuedSlot
 from feature_extractor.decode.packet import Address
+from feature_extractor.metering.session import Session
 
 ORIGINATOR, RESPONDER = 0, 1
 MAX_HELD_SEGMENTS = 4
@@ -117,6 +118,7 @@ class Flow(QueuedSlot):
     link_rest: Int32  # seconds since the previous connection on this link
     ends: Annotated[list[Endpoint], 2]
     content: Content
+    metering: Session
     counted: Counted
     kdd_number: Int64
     neighbours: Annotated[list[Neighbours], 5]

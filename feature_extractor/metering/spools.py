@@ -1,0 +1,58 @@
+"""Holds the head of a message that arrives in pieces."""
+
+from typing import Annotated
+
+from feature_extractor.compiled.intrinsics import mix
+from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.layout import NONE, Bytes, Int32, Int64
+from feature_extractor.compiled.octets import copy_bytes
+from feature_extractor.compiled.table import Memory, RecalledSlot, find, recall, remove
+from feature_extractor.flows.flow import Flow
+
+HEAD_SIZE = 2048  # of any message, only this much is read
+FRAME, SEGMENTS, BLOCKS = 1, 2, 4  # the levels at which a message can be in pieces
+_SPOOLS = 2048
+
+
+class Spool(RecalledSlot):
+    size: Int64  # of all the pieces so far
+    held: Int64
+    data: Annotated[Bytes, HEAD_SIZE]
+
+
+class Spools(Memory):
+    buckets: Annotated[list[Int32], _SPOOLS]
+    slots: Annotated[list[Spool], _SPOOLS]
+
+
+@kernel
+def _key(flow: Flow, side: int, level: int) -> int:
+    return mix(flow.key, flow.id, level << 1 | side)
+
+
+@kernel
+def is_spooling(flow: Flow, side: int, level: int) -> bool:
+    return flow.metering.directions[side].spooling & level != 0
+
+
+@kernel
+def append(spools: Spools, flow: Flow, side: int, level: int, piece: Bytes, size: int) -> Spool:
+    """`piece` is what was captured of `size` bytes."""
+    direction, spool = flow.metering.directions[side], spools.slots[recall(spools, _key(flow, side, level))]
+    direction.adrift |= is_spooling(flow, side, level) and spool.size == 0  # it had to make room for others
+    direction.spooling |= level
+    if spool.held == spool.size:
+        spool.held += copy_bytes(spool.data, spool.held, piece)
+    spool.size += size
+    return spool
+
+
+@kernel
+def release(spools: Spools, flow: Flow, side: int, level: int) -> None:
+    if is_spooling(flow, side, level):
+        flow.metering.directions[side].spooling &= ~level
+        index = find(spools, _key(flow, side, level))
+        if index != NONE:
+            spools.regulars -= spools.slots[index].regular
+            spools.slots[index].data[:] = 0
+            remove(spools, index)
