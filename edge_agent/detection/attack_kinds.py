@@ -40,7 +40,7 @@ def target_of(tally: Tally, noun: str = "hosts") -> str:
     return address_text(words(tally.example["dst"])) if len(tally.targets) == 1 else f"{tally.targets} {noun}"
 
 
-def _service(tally: Tally) -> str:
+def service_of(tally: Tally) -> str:
     port = int(tally.example["service_port"])
     return _SERVICES.get(port, f"port {port}")
 
@@ -72,7 +72,7 @@ def _flood(tally: Tally, typical: Typical) -> tuple[str, str, str]:
             ("smurf", "Smurf attack", "T1498.002") if is_smurf else ("icmp-flood", "ICMP flood", "T1498.001")
         )
     if typical["reversed"] > 0.5:
-        reflected = "SYN-ACK" if typical["is_tcp"] > 0.5 else _service(tally)
+        reflected = "SYN-ACK" if typical["is_tcp"] > 0.5 else service_of(tally)
         return "reflection", f"Reflection flood ({reflected})", "T1498.002"
     if typical["is_tcp"] < 0.5:
         return "udp-flood", "UDP flood", "T1498.001"
@@ -81,8 +81,8 @@ def _flood(tally: Tally, typical: Typical) -> tuple[str, str, str]:
     if typical["accepted"] - typical["half_open"] < 0.5:
         return "syn-flood", "SYN flood", "T1499.001"
     if typical["still_open"] > 0.5:
-        return "slow-connections", f"Slow-connection exhaustion ({_service(tally)})", "T1499.002"
-    return "request-flood", f"Request flood ({_service(tally)})", "T1499.002"
+        return "slow-connections", f"Slow-connection exhaustion ({service_of(tally)})", "T1499.002"
+    return "request-flood", f"Request flood ({service_of(tally)})", "T1499.002"
 
 
 def name_attack(category: str, tally: Tally, typical: Typical) -> Kind:
@@ -97,5 +97,7 @@ def name_attack(category: str, tally: Tally, typical: Typical) -> Kind:
         return Kind(
             "root-shell", f"Root shell on {target} without a root login, from {source}", "critical", "T1068"
         )
-    summary = f"Password guessing ({_service(tally)}) on {target}: {counted(tally.connections, 'connection')}"
+    summary = (
+        f"Password guessing ({service_of(tally)}) on {target}: {counted(tally.connections, 'connection')}"
+    )
     return Kind("password-guessing", summary, "high", "T1110")

@@ -88,6 +88,12 @@ class Attacks:
                 filed.append((cast(Case, case), flagged[run]))
         return filed
 
+    @property
+    def attackers(self) -> list[int]:
+        """Fingerprints of the sources of running incidents. A flood's sources may be forged, and are not."""
+        keys = (cast(tuple[int, int], key) for key, case in self.docket.cases.items() if case.is_incident)
+        return [host for kind, host in keys if kind != DOS]
+
     def _starter(self, memory: float) -> Callable[[], AttackCase]:
         return lambda: AttackCase(memory, self._classifier)
 

@@ -25,6 +25,7 @@ class Finding:
     technique: str
     confidence: float
     evidence: dict[str, float]
+    meters: tuple[str, ...] = ()
 
 
 class Case:
@@ -88,4 +89,5 @@ class Case:
             dest_bytes=dest_bytes,
             evidence=finding.evidence,
             timeline=tally.timeline.slices(),
+            meters=list(finding.meters),
         )

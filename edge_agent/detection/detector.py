@@ -1,24 +1,47 @@
 """Records in, incidents out."""
 
+import math
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edge_agent.detection.attacks import Attacks
+import numpy as np
+
+from edge_agent.detection.attacks import Attacks, is_flagged
+from edge_agent.detection.baseline.site import Baseline
+from edge_agent.detection.metering.checks import MeteringChecks
+from edge_agent.detection.settings import DetectionSettings
+from edge_agent.detection.site_age import HOUR, SiteAge
+from edge_agent.detection.site_memory import SiteMemory
 from feature_extractor.errors import InputError
 from feature_extractor.records import COLUMN_INDEX, RecordBatch
+from federation.audit_event import AuditEvent
 from federation.incident import Incident
+from federation.label import Label
 from models.inference import Classifier
 from models.schema import TRAFFIC_CLASSES
 
 if TYPE_CHECKING:
     from edge_agent.samples import SampleStore
 
+_DEFAULTS = DetectionSettings()
+
 
 class Detector:
-    def __init__(self, classifier: Classifier, samples: "SampleStore | None" = None) -> None:
+    """With a `state_dir`, what it learns of the site survives a restart."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        samples: "SampleStore | None" = None,
+        settings: DetectionSettings = _DEFAULTS,
+        state_dir: Path | None = None,
+    ) -> None:
         self.use(classifier)
         self._samples = samples
+        self._age = age = SiteAge(settings.learning_hours * HOUR)
         self._attacks = Attacks(lambda: self._classifier)
-        self._clock = 0
+        self._baseline, self._metering = Baseline(settings, age), MeteringChecks(settings.metering, age)
+        self._memory = state_dir and SiteMemory(state_dir, age, self._baseline, self._metering.clients)
 
     def use(self, classifier: Classifier) -> None:
         """Swap the model. One that cannot run on packets is refused, and the old one stays."""
@@ -34,20 +57,41 @@ class Detector:
 
     def examine(self, batch: RecordBatch) -> list[Incident]:
         """The incidents that are new, or have news."""
-        self._clock = batch.clock
+        flagged = np.zeros(0, bool)
         if len(batch):
             probabilities = self._classifier.probabilities(batch.select(self._classifier.bundle.schema.names))
-            filed = self._attacks.examine(batch, probabilities)
+            flagged, filed = is_flagged(probabilities), self._attacks.examine(batch, probabilities)
             if self._samples:
                 self._samples.offer(batch, probabilities, filed)
+        for rows, events, claims in self._age.steps(batch):
+            self._baseline.examine(batch[rows], flagged[rows], self._attacks.attackers, batch.claims[claims])
+            if len(batch.meter_events[events]):
+                self._metering.examine(batch.meter_events[events])
         return self._reports(batch.ends_capture)
 
     def finish(self) -> list[Incident]:
         """Close whatever is open."""
         return self._reports(True)
 
+    def audit_events(self) -> list[AuditEvent]:
+        """Those that are complete and have not been taken yet."""
+        return self._metering.audit.drain()
+
+    def apply(self, label: Label) -> None:
+        """What an incident judged harmless was about becomes part of the site's normal life."""
+        if label.traffic_class == "normal" and label.incident_id and not label.withdrawn:
+            self._baseline.accept(label.incident_id)
+            self._metering.clients.acquit(label.incident_id)
+
+    def save(self) -> None:
+        if self._memory:
+            self._memory.save()
+
     def _reports(self, close_all: bool) -> list[Incident]:
-        incidents = self._attacks.docket.reports(self._clock, self._classifier.bundle.version, close_all)
+        clock, version = self._age.clock, self._classifier.bundle.version
+        self._metering.audit.close_before(math.inf if close_all else clock)
+        dockets = self._attacks.docket, self._metering.docket, self._baseline.docket
+        incidents = [incident for docket in dockets for incident in docket.reports(clock, version, close_all)]
         if self._samples:
             self._samples.note(incidents)
         return incidents

@@ -14,7 +14,10 @@ _ODD_MULTIPLIER = np.int64(-0x61C8864680B583EB)
 
 def fingerprints(addresses: NDArray[Any], extra: Any = 0) -> NDArray[np.int64]:
     """One well-mixed word for each address and `extra`. It is the same in every run, so it can be stored."""
-    word = addresses["high"] * _ODD_MULTIPLIER ^ addresses["low"]
+    return mixed(addresses["high"] * _ODD_MULTIPLIER ^ addresses["low"], extra)
+
+
+def mixed(word: NDArray[np.int64], extra: Any) -> NDArray[np.int64]:
     word = (word ^ word >> 32) * _ODD_MULTIPLIER + extra
     return (word ^ word >> 29) * _ODD_MULTIPLIER
 

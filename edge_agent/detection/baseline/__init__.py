@@ -1,0 +1,1 @@
+"""What is usual at this site, and departures from it."""

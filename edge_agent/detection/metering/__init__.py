@@ -1,0 +1,1 @@
+"""Judges what the sensor saw being done to meters."""
