@@ -45,12 +45,14 @@ FILTERS = [
 ]  # fmt: skip
 PAGES = [
     "", "?span=30d", *(f"inbox?{query}" for query in FILTERS), "incidents/1", "labels", "mutes", "fleet",
-    "fleet?q=station+2&cursor=150", "fleet/gw-0042", "models", "models/7", "models/rounds/7", "account",
-    "users", "audit",
+    "fleet?q=station+2&cursor=150", "fleet?order=dropped_share", "fleet/gw-0042",
+    "models", "models/7", "models/rounds/7", "account",
+    "users", "audit", "meters", "meters?action=firmware", "meters?site=Substation+7", "meters?planned=true",
+    "meters?client=192.0.2.1", "meters?action=write&client=172.20.0.1&since=20d&until=19d",
 ]  # fmt: skip
 CALLS = [
     "overview", "inbox", "incidents", "incidents?status=open&q=flood", "incidents/1", "agents",
-    "sensor-alerts", "rounds", "releases", "labels", "mutes", "audit",
+    "sensor-alerts", "rounds", "releases", "labels", "mutes", "audit", "metering", "meter-events",
 ]  # fmt: skip
 PATHS = ["/healthz", *(f"/{page}" for page in PAGES), *(f"/api/v1/{call}" for call in CALLS)]
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, update
 
 from coordinator.database import Database
-from coordinator.tables import Agent, Participant, Release, Round
+from coordinator.tables import Agent, MeterEvent, Participant, Release, Round
 from coordinator.triage.intake import store_incidents
 from coordinator.triage.tables import IncidentRow
 from federation.health import Health
@@ -53,7 +53,7 @@ _TEMPLATE = Incident(
     src_bytes=120_000,
     dest_bytes=48_000,
     timeline=[],
-    evidence={"source_ports_60s": 980, "source_failed_rate": 0.99, "serror_rate": 0.62, "src_bytes": 0},
+    evidence={"pair_connections_10s": 980, "source_failed_share_10s": 0.99, "refused": 1, "sent_bytes": 0},
 )
 
 
@@ -92,8 +92,25 @@ def made_up_reports(seed: int, gateways: Sequence[int], at: float, count: int) -
     return reports
 
 
+def made_up_events(seed: int, gateways: int, at: float, count: int) -> list[dict[str, Any]]:
+    chance = random.Random(seed)
+    actions = chance.choices(("disconnect", "reconnect", "write", "firmware"), (45, 40, 15, 0.01), k=count)
+    return [
+        {
+            "agent_id": gateway_name(gateway := chance.randrange(gateways)),
+            "event_id": f"{seed}-{place}",
+            "action": action,
+            "time": at - 60 * chance.random(),
+            "client_ip": f"172.20.0.{1 + gateway % 3}",
+            "meter_ip": f"10.{gateway // 250}.{gateway % 250}.{chance.randrange(1, 255)}",
+            "meters": int(chance.paretovariate(3)),
+        }
+        for place, action in enumerate(actions)
+    ]
+
+
 def fill(database: Database, incidents: int, gateways: int, rounds: int, now: float) -> None:
-    """Thirty days of incidents, of which all but the last twentieth have been closed."""
+    """Thirty days of incidents, all but the last twentieth closed, and as many meter events."""
     with database.writer.begin() as connection:
         connection.execute(insert(Agent), list(_agents(gateways, rounds, now)))
         _add_rounds(connection, gateways, rounds, now)
@@ -102,6 +119,7 @@ def fill(database: Database, incidents: int, gateways: int, rounds: int, now: fl
         at = now - 30 * DAY * (1 - (done + size) / incidents)
         with database.writer.begin() as connection:
             store_incidents(connection, made_up_reports(done, range(gateways), at, size), at)
+            connection.execute(insert(MeterEvent), made_up_events(done, gateways, at, size))
             if done < 0.95 * incidents:
                 connection.execute(
                     update(IncidentRow).where(IncidentRow.number > done).values(status="closed")
@@ -121,6 +139,7 @@ def _agents(gateways: int, version: int, now: float) -> Iterator[dict[str, Any]]
             memory_bytes=190_000_000,
             disk_free_bytes=11_000_000_000,
             meters=4000,
+            weakly_authenticated_meters=number * 13 % 310 if number % 9 == 1 else 0,
         )
         yield {
             "id": gateway_name(number),

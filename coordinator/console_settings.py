@@ -3,7 +3,7 @@
 import socket
 from typing import Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from federation.feeds.settings import FeedSettings
 from federation.settings import ConfigPath, Section, is_loopback
@@ -12,6 +12,7 @@ from federation.settings import ConfigPath, Section, is_loopback
 class RetentionSettings(Section):
     incident_days: PositiveFloat = 400
     incident_mb: PositiveFloat = 10_000
+    meter_events: PositiveInt = 10_000_000  # they are kept as long as incidents, up to this many
     audit_days: PositiveFloat = 800
 
 

@@ -12,11 +12,16 @@ from federation.incident import Category, Incident
 Work = Literal["disconnect", "firmware", "write"]
 
 # What honest work of each sort raises. Guessing, downgrades and replays are never part of it.
+_OF_ANY_WORK = ("suspected-mass-action", "unknown-client")
 KINDS_OF: dict[Work, tuple[str, ...]] = {
-    "disconnect": ("mass-disconnect", "suspected-mass-action"),
-    "firmware": ("firmware-transfer", "suspected-mass-action"),
-    "write": ("unusual-write", "suspected-mass-action"),
-}
+    "disconnect": ("mass-disconnect", "unauthorised-disconnect", "unauthorised-reconnect", *_OF_ANY_WORK),
+    "firmware": ("mass-firmware", "unauthorised-firmware", "suspected-firmware", *_OF_ANY_WORK),
+    "write": (
+        "mass-tariff-change", "mass-limiter-change", "mass-key-change",
+        "unauthorised-tariff-change", "unauthorised-limiter-change", "unauthorised-key-change",
+        "unauthorised-clock-change", *_OF_ANY_WORK,
+    ),
+}  # fmt: skip
 _WORK_OF: dict[MeterAction, Work] = {
     "disconnect": "disconnect",
     "reconnect": "disconnect",
@@ -51,7 +56,10 @@ class Mute:
             and self.category in (None, incident.category)
             and self.kind in (None, incident.kind)
             and (self.work is None or incident.kind in KINDS_OF[self.work])
-            and (self.meters is None or incident.targets <= self.meters)
+            and (
+                self.meters is None
+                or max(incident.targets, incident.evidence.get("meters", 0)) <= self.meters
+            )
             and _covers(self.source, incident.src_ip, incident.sources)
             and _covers(self.target, incident.dest_ip, incident.targets)
         )

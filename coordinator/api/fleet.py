@@ -17,7 +17,16 @@ router = APIRouter(tags=["fleet"])
 class NewEnrolment(Form):
     name: Line | None = Field(default=None, description="Left out, the gateway chooses its own")
     site: Line = ""
+    interface: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,14}$",
+        description="With one, `command` also installs the service, to watch it",
+    )
     hours: float = Field(default=24, gt=0, le=24 * 365, description="How long the token lasts")
+
+
+class Move(Form):
+    site: Line = ""
 
 
 class Enrolment(View):
@@ -31,7 +40,7 @@ class Enrolment(View):
 def get_agents(
     caller: Viewer, request: Annotated[gateways.AgentRequest, Query()]
 ) -> Page[gateways.AgentView]:
-    """Those that need attention come first."""
+    """By default, those that need attention come first."""
     with caller.read() as connection:
         return gateways.list_agents(connection, request)
 
@@ -49,6 +58,13 @@ def get_rounds_of_agent(caller: Viewer, agent_id: Line, request: Paging) -> Page
         return rounds.list_participation(connection, agent_id, request)
 
 
+@router.put("/agents/{agent_id}/site")
+def set_site(caller: Admin, agent_id: Line, move: Move) -> gateways.AgentView:
+    """Filters and mutes by site follow at once, also for its earlier incidents."""
+    with caller.change("agent.site", agent=agent_id, site=move.site) as (connection, _):
+        return gateways.move_agent(connection, agent_id, move.site)
+
+
 @router.post("/agents/{agent_id}/revoke")
 def revoke_agent(caller: Admin, agent_id: Line) -> gateways.AgentView:
     """Takes effect at once. The gateway can come back only with a new enrolment token."""
@@ -61,7 +77,14 @@ def revoke_agent(caller: Admin, agent_id: Line) -> gateways.AgentView:
 @router.post("/enrolments", status_code=201)
 def create_enrolment(caller: Admin, enrolment: NewEnrolment) -> Enrolment:
     with caller.change("enrolment.create", **enrolment.model_dump()) as (connection, _):
-        return Enrolment.model_validate(caller.backend.operations.create_token(connection, **dict(enrolment)))
+        issued = caller.backend.operations.create_token(
+            connection, enrolment.name, enrolment.site, enrolment.hours
+        )
+    answer = Enrolment.model_validate(issued)
+    if enrolment.interface:
+        watched = f"--interface {enrolment.interface}"
+        answer.command = f"sudo meterwatch install agent {issued.url} {issued.token} {watched}"
+    return answer
 
 
 @router.get("/sensor-alerts")

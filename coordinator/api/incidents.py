@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from coordinator.api.spreadsheet import CSV_ROUTE, csv_download
 from coordinator.fields import Form, Prose
 from coordinator.monitoring.overview import Overview, overview
 from coordinator.paging import Number, Page
 from coordinator.triage import verdicts, workflow
 from coordinator.triage.detail import IncidentDetail, incident_detail
-from coordinator.triage.export import incidents_csv
 from coordinator.triage.filters import IncidentFilter
 from coordinator.triage.inbox import InboxEntry, inbox
 from coordinator.triage.reports import StoredIncident, load_incident
@@ -21,6 +21,13 @@ from coordinator.triage.selection import Selection, selected_numbers
 from coordinator.triage.tallies import Span
 from coordinator.web.callers import Analyst, Viewer
 from coordinator.web.parameters import Paging
+
+_CSV_COLUMNS = (
+    "number", "time", "agent_id", "status", "verdict", "severity", "category", "kind", "summary", "technique",
+    "confidence", "src_ip", "src_port", "dest_ip", "dest_port", "protocol", "sources", "targets", "ports",
+    "connections", "src_packets", "dest_packets", "src_bytes", "dest_bytes", "first_seen", "last_seen",
+    "received_at", "model_version", "id", "meters",
+)  # fmt: skip
 
 router = APIRouter(tags=["incidents"])
 
@@ -65,12 +72,10 @@ def get_inbox(caller: Viewer, request: Annotated[IncidentRequest, Query()]) -> P
         return inbox(connection, request)
 
 
-@router.get(
-    "/incidents.csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}}
-)
+@router.get("/incidents.csv", **CSV_ROUTE)
 def export_incidents(caller: Viewer, wanted: Annotated[IncidentFilter, Query()]) -> StreamingResponse:
-    headers = {"Content-Disposition": 'attachment; filename="incidents.csv"'}
-    return StreamingResponse(incidents_csv(caller.backend.database, wanted), 200, headers, "text/csv")
+    request = IncidentRequest.model_construct(**dict(wanted))
+    return csv_download(caller, "incidents", _CSV_COLUMNS, list_incidents, request)
 
 
 @router.post("/bulk/status")

@@ -4,7 +4,11 @@ import time
 from datetime import UTC, datetime
 
 from markupsafe import Markup
+from pydantic import TypeAdapter, ValidationError
 
+from coordinator.fields import Moment
+
+_MOMENT: TypeAdapter[float] = TypeAdapter(Moment)
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
@@ -31,6 +35,14 @@ def duration(seconds: float) -> str:
 
 def utc(moment: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
     return datetime.fromtimestamp(moment, UTC).strftime(pattern)
+
+
+def field_time(typed: str) -> str:
+    """Any way of writing a time, in the only one that a browser's field for times keeps."""
+    try:
+        return utc(_MOMENT.validate_python(typed), "%Y-%m-%dT%H:%M:%S")
+    except ValidationError:
+        return ""
 
 
 def relative(moment: float | None) -> Markup:

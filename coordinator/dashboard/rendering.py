@@ -1,5 +1,6 @@
 """Fills in a page's template. Everything that goes in is escaped."""
 
+import inspect
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from starlette.datastructures import QueryParams
 from coordinator.access.credentials import Principal
 from coordinator.dashboard import formats, wording
 from coordinator.monitoring.tables import SensorAlert
+from coordinator.tables import WHOLE_FLEET
 from coordinator.triage.plans import count_up_to, prefer_indexes
 from coordinator.triage.tables import IncidentRow
 from coordinator.web.callers import Caller
@@ -29,10 +31,11 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    name: getattr(formats, name)
-    for name in ("number", "plural", "percent", "duration", "utc", "relative", "sentence", "endpoint")
+    name: value
+    for name, value in inspect.getmembers(formats, inspect.isfunction)
+    if value.__module__ == formats.__name__
 }
-_templates.globals |= {"words": wording, "now": time.time}
+_templates.globals |= {"words": wording, "now": time.time, "whole_fleet": WHOLE_FLEET}
 
 
 @dataclass(frozen=True)

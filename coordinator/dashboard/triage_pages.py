@@ -1,16 +1,16 @@
 """The overview, the inbox, an incident, labels and mutes."""
 
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
 
+from coordinator.dashboard.advice import advice_on
 from coordinator.dashboard.charts import incidents_chart, timeline_chart
+from coordinator.dashboard.filtering import filtered, parameters_of
 from coordinator.dashboard.rendering import frame_for, render
-from coordinator.fields import explain
 from coordinator.monitoring.overview import overview
-from coordinator.paging import Number, Page
+from coordinator.paging import Number
 from coordinator.triage import ledger, summary
 from coordinator.triage.detail import incident_detail
 from coordinator.triage.filters import IncidentFilter
@@ -40,17 +40,10 @@ def overview_page(request: Request, caller: Viewer, span: Span | None = None) ->
 
 @router.get("/inbox")
 def inbox_page(request: Request, caller: Viewer) -> Response:
-    """Reads its own query, so that a mistyped filter is shown beside the form that it can be mended in."""
-    asked: dict[str, Any] = {"status": "open"}
-    for name, value in request.query_params.multi_items():
-        if value and name in IncidentRequest.model_fields:
-            asked[name] = [*asked.get(name, ()), value] if name in ("category", "severity") else value
+    asked = {"status": "open"} | parameters_of(request, IncidentRequest)
     with caller.read() as connection:
         last_number, _ = ledger.position(connection)
-        try:
-            page, problem = inbox(connection, IncidentRequest.model_validate(asked)), ""
-        except ValidationError as error:
-            page, problem = Page(items=[], next=None), explain(error.errors()[0])
+        page, problem = filtered(connection, inbox, IncidentRequest, asked)
         frame, sites = frame_for(connection, request, caller), site_names(connection)
     wanted = {name: value for name, value in asked.items() if name in IncidentFilter.model_fields}
     values = {"page": page, "wanted": wanted, "last_number": last_number, "sites": sites, "problem": problem}
@@ -62,7 +55,8 @@ def incident_page(request: Request, caller: Viewer, number: Number, paging: Pagi
     with caller.read() as connection:
         incident, notes = incident_detail(connection, number), list_notes(connection, number, paging)
         frame = frame_for(connection, request, caller)
-    return render("incident.html", frame, incident=incident, notes=notes, chart=timeline_chart(incident))
+    shown = {"chart": timeline_chart(incident), "advice": advice_on(incident)}
+    return render("incident.html", frame, incident=incident, notes=notes, **shown)
 
 
 @router.get("/labels")

@@ -1,8 +1,18 @@
 """The dashboard's plain words for classes, protocols and states."""
 
-from models.live import DESCRIPTIONS
+from typing import get_args
 
-EVIDENCE = DESCRIPTIONS
+from coordinator.dashboard.formats import duration, number, percent
+from coordinator.triage.verdicts import AttackClass
+from federation.incident import Category
+from models.live import DESCRIPTIONS, LIVE
+
+EVIDENCE = DESCRIPTIONS | {
+    "limit": "the limit that it crossed",
+    "limit_seconds": "the time that this limit is for",
+    "silent_meters": "meters gone silent",
+}
+_UP_TO_ONE = {column.name for column in LIVE.columns if column.upper == 1}
 
 CLASSES = {
     "dos": "Denial of service",
@@ -14,31 +24,20 @@ CLASSES = {
     "normal": "Normal",
 }
 
-ADVICE = {
-    "dos": (
-        "A flood can keep meters and the head-end from getting through. Check that the target still "
-        "answers, and filter the traffic upstream. Source addresses in a flood are often forged."
-    ),
-    "probe": (
-        "Someone is finding out which hosts and services exist, which often comes before an attack. If the "
-        "source is a scanner of your own, mute it. If not, find out how it reaches this network."
-    ),
-    "r2l": (
-        "This looks like an attempt to get in without valid credentials. Check the target's own log for a "
-        "login that succeeded, and change the passwords that were tried."
-    ),
-    "u2r": (
-        "This looks like a user gaining control of the target. Isolate it, and examine it before you trust "
-        "it."
-    ),
-    "anomaly": (
-        "This does not fit what is usual at this site, though it matches no known attack. Ask whether "
-        "something was installed or changed there."
-    ),
-    "metering": (
-        "This misuses the metering protocol. Check with the head-end's operators whether they ordered it, "
-        "and whether the meters have acted on it."
-    ),
+CATEGORIES = get_args(Category)
+BY_MODEL = get_args(AttackClass)  # the others come from rules and from the site's baseline
+
+ACTIONS = {"disconnect": "Disconnect", "reconnect": "Reconnect", "firmware": "Firmware", "write": "Write"}
+ACTION_COUNTS = {
+    "disconnect": "Disconnects",
+    "reconnect": "Reconnects",
+    "firmware": "Firmware transfers",
+    "write": "Writes",
+}
+WORK = {
+    "disconnect": "Disconnect run",
+    "firmware": "Firmware roll-out",
+    "write": "Change of settings or keys",
 }
 
 PROTOCOLS = {0: "ARP", 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 132: "SCTP"}
@@ -52,3 +51,11 @@ TRAINING = {
     "paused": "Paused",
     "unavailable": "Cannot train",
 }
+
+
+def evidence_value(name: str, value: float) -> str:
+    if name.endswith("_seconds"):
+        return duration(value)
+    if name in _UP_TO_ONE:
+        return percent(value, 0) if "_share" in name or value not in (0, 1) else "yes" if value else "no"
+    return number(value)

@@ -3,20 +3,26 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import Field
-from sqlalchemy import Connection, Row, case, func, literal_column, or_, select
+from sqlalchemy import Connection, Row, case, func, literal_column, or_, select, update
 
+from coordinator.deliveries import send_mutes
 from coordinator.fields import Line, NotFoundError, View
 from coordinator.monitoring.alerts import SensorAlertView
 from coordinator.monitoring.faults import BLIND
 from coordinator.monitoring.tables import SensorAlert
 from coordinator.paging import Page, PageRequest, by_offset
 from coordinator.tables import Agent
+from coordinator.triage import ledger
 from federation.health import Health
 
 State = Literal["blind", "degraded", "waiting", "maintenance", "healthy", "revoked"]  # most urgent first
+Order = Literal[
+    "urgency", "name", "last_seen", "model_version",
+    "meters", "packets_per_second", "dropped_share", "flow_table_share", "memory_bytes",
+]  # fmt: skip
 
 _ALERTED = select(SensorAlert.agent_id).where(SensorAlert.cleared_at.is_(None))
 _UNMUTED = _ALERTED.where(~SensorAlert.muted)
@@ -29,6 +35,13 @@ _STATE = case(
     else_="healthy",
 )
 _URGENCY = case({state: place for place, state in enumerate(get_args(State))}, value=_STATE)
+
+_ORDERS: dict[Order, Any] = {
+    "urgency": _URGENCY,
+    "name": Agent.id,
+    "last_seen": Agent.last_seen.nulls_first(),
+    "model_version": Agent.model_version,
+}
 
 
 class AgentView(View):
@@ -49,6 +62,7 @@ class AgentView(View):
 class AgentRequest(PageRequest):
     q: Line | None = Field(default=None, description="Part of a gateway's name or site")
     state: State | None = None
+    order: Order = Field(default="urgency", description="A figure of `health` puts the highest first")
 
 
 _DESCRIBED = select(
@@ -57,7 +71,8 @@ _DESCRIBED = select(
 
 
 def list_agents(connection: Connection, request: AgentRequest) -> Page[AgentView]:
-    query = _DESCRIBED.order_by(_URGENCY, Agent.id)
+    order = _ORDERS.get(request.order, Agent.health[request.order].as_float().desc().nulls_last())
+    query = _DESCRIBED.order_by(order, Agent.id)
     if request.q:
         query = query.where(
             or_(*(name.icontains(request.q, autoescape=True) for name in (Agent.id, Agent.site)))
@@ -71,6 +86,13 @@ def load_agent(connection: Connection, agent_id: str) -> AgentView:
     for agent in _with_alerts(connection, connection.execute(_DESCRIBED.where(Agent.id == agent_id)).all()):
         return agent
     raise NotFoundError(f"there is no gateway named {agent_id!r}")
+
+
+def move_agent(connection: Connection, agent_id: str, site: str) -> AgentView:
+    ledger.begin_change(connection)
+    connection.execute(update(Agent).where(Agent.id == agent_id).values(site=site))
+    send_mutes(connection, [agent_id])  # those of its new site
+    return load_agent(connection, agent_id)
 
 
 def count_by_state(connection: Connection) -> dict[State, int]:

@@ -20,6 +20,8 @@ _HEALTH = {
     "flow_table_share": "How full the flow table is",
     "memory_bytes": "Resident memory of the agent",
     "queued_incidents": "Incidents waiting in the outbox",
+    "meters": "Meters that it has seen",
+    "weakly_authenticated_meters": "Those that accept a plain password, or none",
 }
 
 

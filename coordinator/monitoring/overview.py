@@ -6,6 +6,7 @@ from sqlalchemy import Connection, select
 from coordinator.monitoring.alerts import SensorAlertView
 from coordinator.monitoring.faults import BLIND
 from coordinator.monitoring.gateways import State, count_by_state
+from coordinator.monitoring.meters import Census, census
 from coordinator.monitoring.releases import Rollout, rollout
 from coordinator.monitoring.rounds import RoundView, list_rounds
 from coordinator.monitoring.tables import SensorAlert
@@ -20,6 +21,7 @@ class Overview(BaseModel):
     incidents: IncidentSummary
     gateways: dict[State, int]
     sensor_alerts: list[SensorAlertView] = Field(description="The worst few that are active")
+    census: Census
     rollout: Rollout
     last_round: RoundView | None
 
@@ -30,6 +32,7 @@ def overview(connection: Connection, span: Span, now: float) -> Overview:
     return Overview(
         gateways=count_by_state(connection),
         sensor_alerts=SensorAlertView.of_rows(connection.execute(worst)),
+        census=census(connection),
         rollout=rollout(connection),
         last_round=next(iter(list_rounds(connection, PageRequest(limit=1)).items), None),
         incidents=summarise(connection, span, now),

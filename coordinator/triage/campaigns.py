@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, case, func, select
 from sqlalchemy.orm import aliased
 
+from coordinator.tables import WHOLE_FLEET
 from coordinator.triage.addresses import address_of
 from coordinator.triage.filters import Criteria
 from coordinator.triage.plans import UNINDEXED
@@ -41,7 +42,7 @@ def campaigns_of(
     )
     earliest = func.coalesce(last_counted.scalar_subquery(), criteria.since or 0).label("start")
     spans = select(sources.c.source, earliest).cte("spans").prefix_with("MATERIALIZED")
-    gateways = func.count(row.agent_id.distinct())
+    gateways = func.count(func.nullif(row.agent_id, WHOLE_FLEET).distinct())
     rank = case({name: place for place, name in enumerate(_WORST_FIRST)}, value=Signature.severity)
     worst = func.min(select(rank).where(Signature.id == row.signature).scalar_subquery())
     query = (

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import Connection
 
+from coordinator.tables import WHOLE_FLEET
 from coordinator.triage.campaigns import Campaign, campaigns_of
 from coordinator.triage.filters import IncidentFilter, criteria_of
 from coordinator.triage.labels import LabelRequest, LabelView, list_labels
@@ -17,7 +18,7 @@ from coordinator.triage.wireshark import display_filter
 class IncidentDetail(StoredIncident):
     """`campaign` covers the day before and the day after. `label` is that of the latest verdict."""
 
-    wireshark_filter: str
+    wireshark_filter: str | None
     campaign: Campaign | None
     label: LabelView | None
 
@@ -28,9 +29,10 @@ def incident_detail(connection: Connection, number: int) -> IncidentDetail:
     around = criteria_of(
         connection, IncidentFilter(since=max(0, incident.time - DAY), until=incident.time + DAY)
     )
+    has_packets = incident.agent_id != WHOLE_FLEET and incident.kind != "silent-meters"
     return IncidentDetail(
         **{field.name: getattr(incident, field.name) for field in fields(incident)},
-        wireshark_filter=display_filter(incident),
+        wireshark_filter=display_filter(incident) if has_packets else None,
         campaign=next(iter(campaigns_of(connection, [number], around).values()), None),
         label=next(iter(list_labels(connection, LabelRequest(incident=number, limit=1)).items), None),
     )

@@ -8,7 +8,7 @@ few rows, those are sorted. If none does, matches are common, and a walk back in
 from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, select, union_all
 from sqlalchemy.sql.operators import between_op
 
@@ -25,7 +25,7 @@ _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answ
 
 
 class Position(NamedTuple):
-    """Where an incident stands in the order of lists."""
+    """Where an incident or event stands in the order of lists."""
 
     time: float
     number: int
@@ -44,9 +44,15 @@ class Match(NamedTuple):
     source: bytes
 
 
-class IncidentRequest(IncidentFilter):
+class PositionRequest(BaseModel):
+    """A page of a list that is in order of time."""
+
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,11}\.[0-9]{0,17}_[0-9]{1,9}$")] | None = None
     limit: Limit = 50
+
+
+class IncidentRequest(PositionRequest, IncidentFilter):
+    pass
 
 
 class Search:

@@ -12,6 +12,7 @@ from coordinator.access.tables import AuditEntry, Credential
 from coordinator.console_settings import RetentionSettings
 from coordinator.database import Database
 from coordinator.monitoring.tables import SensorAlert
+from coordinator.tables import DisconnectWave, MeterEvent
 from coordinator.triage import ledger
 from coordinator.triage.tables import OPEN, IncidentRow, MuteRow, Signature, Status, Tally
 from coordinator.triage.tallies import DAY, MINUTE
@@ -40,6 +41,7 @@ def enforce_retention(database: Database, settings: RetentionSettings, now: floa
         for group in _least_important_first():
             expendable += _oldest(connection, group, excess - len(expendable))
     _delete_incidents(database, expendable, "size")
+    _delete_meter_events(database, oldest, settings.meter_events)
 
     with database.writer.begin() as connection:
         ledger.begin_change(connection)
@@ -48,6 +50,7 @@ def enforce_retention(database: Database, settings: RetentionSettings, now: floa
             delete(Signature).where(~select(IncidentRow.time).where(in_use).exists()),
             delete(Tally).where(Tally.seconds == MINUTE, Tally.start < int(now - 2 * DAY)),
             delete(Tally).where(Tally.start < int(now - 32 * DAY)),
+            delete(DisconnectWave).where(DisconnectWave.end < oldest),
             delete(MuteRow).where(MuteRow.end < oldest),
             delete(SensorAlert).where(SensorAlert.cleared_at < oldest),
             delete(Credential).where(Credential.expires_at < now),
@@ -75,6 +78,19 @@ def _excess(connection: Connection, allowed_bytes: float) -> int:
     latest = select(func.length(IncidentRow.report)).order_by(IncidentRow.number.desc()).limit(_SAMPLE)
     lengths = connection.scalars(latest).all()
     return math.ceil(count - allowed_bytes / (sum(lengths) / len(lengths) + INDEX_BYTES)) if lengths else 0
+
+
+def _delete_meter_events(database: Database, oldest: float, most: int) -> None:
+    with database.engine.connect() as connection:
+        newest = connection.scalar(select(func.max(MeterEvent.id))) or 0
+    for condition in (MeterEvent.time < oldest, MeterEvent.id <= newest - most):
+        chunk = delete(MeterEvent).where(
+            MeterEvent.id.in_(select(MeterEvent.id).where(condition).limit(_CHUNK))
+        )
+        for _ in range(_PER_PASS // _CHUNK):
+            with database.writer.begin() as connection:
+                if connection.execute(chunk).rowcount < _CHUNK:
+                    break
 
 
 def _delete_incidents(database: Database, numbers: Sequence[int], limit: str) -> None:

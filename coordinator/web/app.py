@@ -6,9 +6,9 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from coordinator.api import access, events, fleet, incidents, labels, models, mutes, probes
+from coordinator.api import access, events, fleet, incidents, labels, meters, models, mutes, probes
 from coordinator.api.problems import PROBLEMS
-from coordinator.dashboard import admin_pages, fleet_pages, login, model_pages, triage_pages
+from coordinator.dashboard import admin_pages, fleet_pages, login, meter_pages, model_pages, triage_pages
 from coordinator.web.callers import Backend
 from coordinator.web.errors import handle_errors
 from coordinator.web.headers import SecurityHeaders
@@ -26,10 +26,10 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for api in (incidents, labels, mutes, fleet, models, events, access):
+    for api in (incidents, labels, mutes, fleet, meters, models, events, access):
         app.include_router(api.router, prefix="/api/v1", responses=PROBLEMS)
     app.include_router(probes.router)
-    for pages in (login, triage_pages, fleet_pages, model_pages, admin_pages):
+    for pages in (login, triage_pages, fleet_pages, meter_pages, model_pages, admin_pages):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.mount("/static", StaticFiles(packages=[("coordinator.dashboard", "static")]))

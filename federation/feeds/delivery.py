@@ -3,6 +3,7 @@
 import logging
 import queue
 import threading
+from typing import NamedTuple
 
 from prometheus_client import Counter
 
@@ -10,6 +11,7 @@ from federation.feeds.sinks import RefusedError, Sink
 from federation.incident import Severity
 
 QUEUE_LINES = 10_000
+_ROOM: dict[Severity, float] = {"critical": 1, "high": 0.9, "medium": 0.8, "low": 0.7}  # of the queue
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 120)
 FLUSH_SECONDS = 3
 
@@ -17,13 +19,20 @@ LINES = Counter("meterwatch_feed_lines", "Lines by feed: sent, failed or dropped
 log = logging.getLogger(__name__)
 
 
+class _Item(NamedTuple):
+    line: str
+    severity: Severity
+    put_back_at: int | None = None  # how many lines had been sent by then
+
+
 class Delivery:
     def __init__(self, name: str, sink: Sink) -> None:
         self._name = name
         self._sink = sink
-        self._queue: queue.Queue[tuple[str, Severity] | None] = queue.Queue()
+        self._queue: queue.Queue[_Item | None] = queue.Queue()
         self._closing = threading.Event()
         self._failing = False
+        self._lines_sent = 0
         self._sent, self._failed, self._dropped = (
             LINES.labels(name, outcome) for outcome in ("sent", "failed", "dropped")
         )
@@ -31,10 +40,10 @@ class Delivery:
         self._thread.start()
 
     def offer(self, line: str, severity: Severity) -> None:
-        if self._queue.qsize() >= QUEUE_LINES:
+        if self._queue.qsize() >= QUEUE_LINES * _ROOM[severity]:
             self._dropped.inc()
         else:
-            self._queue.put((line, severity))
+            self._queue.put(_Item(line, severity))
 
     def close(self) -> None:
         """Gives what is queued one try, and waits a few seconds for that at most."""
@@ -44,22 +53,41 @@ class Delivery:
 
     def _run(self) -> None:
         while item := self._queue.get():
-            (self._sent if self._deliver(*item) else self._failed).inc()
+            try:
+                self._send_patiently(item)
+            except RefusedError:
+                self._failed.inc()
+            except OSError:
+                self._put_back(item)
+            else:
+                self._lines_sent += 1
+                self._sent.inc()
         self._sink.close()
 
-    def _deliver(self, line: str, severity: Severity) -> bool:
-        for pause in (*RETRY_SECONDS, 0):
+    def _put_back(self, item: _Item) -> None:
+        """An outage loses no line, however long it lasts. One that fails while others pass is given up."""
+        if self._closing.is_set() or item.put_back_at not in (None, self._lines_sent):
+            self._failed.inc()
+        else:
+            self._queue.put(item._replace(put_back_at=self._lines_sent))
+
+    def _send_patiently(self, item: _Item) -> None:
+        for pause in RETRY_SECONDS:
             try:
-                self._sink.send(line, severity)
-            except (OSError, RefusedError) as error:
-                if not self._failing:
-                    log.warning("feed %s is failing: %s", self._name, error)
-                self._failing = True
-                if isinstance(error, RefusedError) or self._closing.wait(pause):
-                    break
-            else:
-                if self._failing:
-                    log.info("feed %s works again", self._name)
-                self._failing = False
-                return True
-        return False
+                return self._send(item)
+            except OSError:
+                if self._closing.wait(pause):
+                    raise
+        return self._send(item)
+
+    def _send(self, item: _Item) -> None:
+        try:
+            self._sink.send(item.line, item.severity)
+        except (OSError, RefusedError) as error:
+            if not self._failing:
+                log.warning("feed %s is failing: %s", self._name, error)
+            self._failing = True
+            raise
+        if self._failing:
+            log.info("feed %s works again", self._name)
+        self._failing = False

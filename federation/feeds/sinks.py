@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import select
 import socket
 import time
 from datetime import UTC, datetime
@@ -72,6 +73,8 @@ class Syslog:
         else:
             now = datetime.now(UTC).isoformat(timespec="milliseconds")
             header = f"<{priority}>1 {now} {socket.gethostname()} meterwatch - - -"
+        if self._socket and self._has_hung_up(self._socket):
+            self.close()
         try:
             self._socket = self._socket or self._connect()
             self._socket.sendall(f"{header} {line}\n".encode())
@@ -83,6 +86,13 @@ class Syslog:
         if self._socket:
             self._socket.close()
         self._socket = None
+
+    @staticmethod
+    def _has_hung_up(connection: socket.socket) -> bool:
+        """A line written to a server that has restarted would seem sent, and be lost."""
+        poller = select.poll()
+        poller.register(connection, select.POLLIN)  # a syslog server never says anything else
+        return connection.type == socket.SOCK_STREAM and bool(poller.poll(0))
 
     def _connect(self) -> socket.socket:
         host, port = (self._url.host or "").strip("[]"), self._url.port or 514

@@ -86,7 +86,14 @@ def start(*names: str) -> None:
     _run("systemctl", "enable", *names)
     for name in names:
         if subprocess.run(["systemctl", "restart", name], capture_output=True).returncode:
-            raise InputError(f"{name} did not start: see `meterwatch doctor` and `journalctl -u {name}`")
+            raise InputError(f"{name} did not start ({_last_words(name)}): see `journalctl -u {name}`")
+
+
+def _last_words(name: str) -> str:
+    subprocess.run(["journalctl", "--sync"], capture_output=True)
+    ask = ["journalctl", "--identifier", name, "--lines=1", "--output=cat", "--quiet"]
+    said = subprocess.run(ask, capture_output=True, text=True, errors="replace").stdout
+    return said.strip().removeprefix("meterwatch: ") or "it said nothing"
 
 
 def _run(*command: str) -> None:

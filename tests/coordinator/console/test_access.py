@@ -23,7 +23,7 @@ from tests.coordinator.console.conftest import PASSWORD, sqlite_only
 pytestmark = sqlite_only
 
 OPEN = r"/(healthz|openapi\.json|login|login/link)"
-ADMINS = r"(/api/v1)?/(users.*|audit|enrolments|rollout/.+|agents/.+/revoke)"
+ADMINS = r"(/api/v1)?/(users.*|audit|enrolments|rollout/.+|agents/.+/(revoke|site))"
 ONES_OWN = r"/api/v1/(tokens.*|me/.+)|/logout"
 
 

@@ -109,7 +109,7 @@ def test_enrolment_and_revocation(store, page, visit):
     page.get_by_label("Name").fill("east")
     press(page, "Get the command")
     expect(page.locator("#revealed")).to_have_text(
-        re.compile(r"^meterwatch agent enroll https://\S+ mw1\.\S+$")
+        re.compile(r"^sudo meterwatch install agent https://\S+ mw1\.\S+ --interface eth0$")
     )
     with store.read() as connection:
         assert connection.scalars(select(EnrolmentToken.name)).all() == ["east"]

@@ -98,6 +98,57 @@ def test_syslog_over_tcp_waits_for_its_server():
             assert [line[:7] for line in lines] == ["<172>1 "] * 2
 
 
+def test_syslog_over_tcp_loses_no_line_to_a_restart_of_its_server():
+    with socket.create_server(("127.0.0.1", 0)) as daemon:
+        daemon.settimeout(PATIENCE)
+        with Feeds(FeedSettings(syslog=f"tcp://127.0.0.1:{daemon.getsockname()[1]}")) as feeds:
+            for source in ("10.1.1.1", "10.2.2.2"):
+                feeds.publish(incident(src_ip=source))
+                peer, _ = daemon.accept()
+                with peer, peer.makefile() as lines:
+                    assert source in lines.readline()
+
+
+def test_a_long_outage_loses_nothing_and_a_line_that_always_fails_is_given_up(monkeypatch):
+    class Sink:
+        def __init__(self):
+            self.tries, self.taken = 0, queue.Queue()
+
+        def send(self, line, severity):
+            self.tries += 1
+            if self.tries < 30 or line == "indigestible":
+                raise OSError("no")
+            self.taken.put(line)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(delivery, "RETRY_SECONDS", (0.001, 0.001))
+    feed = delivery.Delivery("patchy", sink := Sink())
+    for line in ("first", "indigestible", "second"):
+        feed.offer(line, "low")
+    assert {sink.taken.get(timeout=PATIENCE) for _ in range(2)} == {"first", "second"}
+    deadline = time.monotonic() + PATIENCE
+    while not lines_counted("patchy", "failed"):
+        assert time.monotonic() < deadline
+        feed.offer("later", "low")
+        sink.taken.get(timeout=PATIENCE)
+    feed.close()
+    assert lines_counted("patchy", "failed") == 1
+
+
+def test_a_filling_queue_keeps_room_for_what_is_critical(monkeypatch, tmp_path):
+    monkeypatch.setattr(delivery, "QUEUE_LINES", 20)
+    (tmp_path / "eve.json").symlink_to("/dev/full")
+    with Feeds(FeedSettings(eve_file=tmp_path / "eve.json")) as feeds:
+        for _ in range(50):
+            feeds.publish(incident(severity="low"))
+        before = lines_counted("eve_file", "dropped")
+        for _ in range(5):
+            feeds.publish(incident(severity="critical"))
+        assert lines_counted("eve_file", "dropped") == before > 0
+
+
 def test_a_webhook_is_signed_and_retried(receiver):
     receiver.answers += [500, 429]
     with Feeds(FeedSettings(webhooks=[receiver.webhook | {"min_severity": "high"}])) as feeds:

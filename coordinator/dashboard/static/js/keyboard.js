@@ -11,7 +11,7 @@ function press(key) {
   if (key === "x") return box?.click();
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (!control) return false;
-  if (control.type === "search") return control.select();
+  if (control.matches("input:not([type=checkbox])")) return control.select();
   const forSelection = control.matches("[data-selection] button");
   if (forSelection && !control.form.querySelector(":checked")) box?.click();
   control.click();
