@@ -11,17 +11,13 @@ from federation.incident import Category, Incident
 
 Work = Literal["disconnect", "firmware", "write"]
 
-# What honest work of each sort raises. Guessing, downgrades and replays are never part of it.
-_OF_ANY_WORK = ("suspected-mass-action", "unknown-client")
+# What honest work by a head-end raises. Guessing, replays and unknown clients are never part of it.
+_IF_CIPHERED = "suspected-mass-action"
 KINDS_OF: dict[Work, tuple[str, ...]] = {
-    "disconnect": ("mass-disconnect", "unauthorised-disconnect", "unauthorised-reconnect", *_OF_ANY_WORK),
-    "firmware": ("mass-firmware", "unauthorised-firmware", "suspected-firmware", *_OF_ANY_WORK),
-    "write": (
-        "mass-tariff-change", "mass-limiter-change", "mass-key-change",
-        "unauthorised-tariff-change", "unauthorised-limiter-change", "unauthorised-key-change",
-        "unauthorised-clock-change", *_OF_ANY_WORK,
-    ),
-}  # fmt: skip
+    "disconnect": ("mass-disconnect", _IF_CIPHERED),
+    "firmware": ("mass-firmware", "unusual-volume", _IF_CIPHERED),
+    "write": ("mass-tariff-change", "mass-limiter-change", "mass-key-change", _IF_CIPHERED),
+}
 _WORK_OF: dict[MeterAction, Work] = {
     "disconnect": "disconnect",
     "reconnect": "disconnect",

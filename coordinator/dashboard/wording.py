@@ -10,6 +10,10 @@ from models.live import DESCRIPTIONS, LIVE
 EVIDENCE = DESCRIPTIONS | {
     "limit": "the limit that it crossed",
     "limit_seconds": "the time that this limit is for",
+    "source_packets_15m": "packets from this source in about 15 min",
+    "usual_source_packets_15m": "the most that is usual for it",
+    "connection_bytes": "bytes in one connection",
+    "usual_connection_bytes": "the most that is usual for its source",
     "silent_meters": "meters gone silent",
 }
 _UP_TO_ONE = {column.name for column in LIVE.columns if column.upper == 1}
