@@ -16,7 +16,6 @@ from federation.learning.settings import RoundSettings
 from federation.supervision import die_with_parent
 from models.archive import pack, unpacked
 from models.bundle import Bundle
-from models.pretrained import reference_samples
 from models.samples import Samples
 from models.schema import Floats
 
@@ -62,15 +61,23 @@ class Result:
             return cls(arrays["update"].tobytes(), arrays["residual"], description["samples"])
 
 
-def train(job: Job) -> Result:
+def train(job: Job, seed: int | None = None) -> Result:
     from federation.learning.encryption import FleetKey
+    from federation.learning.lesson import prepare_lesson
     from federation.learning.local import client_round
 
-    # Most gateways never see an attack: without the reference set, their updates would erase attack recall.
-    samples = Samples.concatenate([job.samples.select(job.bundle.schema), reference_samples()])
+    lesson = prepare_lesson(job.bundle, job.samples, job.settings)
     key = FleetKey.from_bytes(job.fleet_key) if job.fleet_key else None
-    contribution = client_round(job.bundle, samples, job.settings, job.residual, key=key)
-    return Result(contribution.update, contribution.residual, len(samples))
+    contribution = client_round(
+        job.bundle,
+        lesson.samples,
+        lesson.settings,
+        job.residual,
+        key=key,
+        seed=seed,
+        soft_labels=lesson.soft_labels,
+    )
+    return Result(contribution.update, contribution.residual, len(lesson.samples))
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from models.networks import Network, Perceptron
 
 BFLOAT16_WIDTH = 256  # from here on, half-precision products win back the cost of converting
 
-AddGradient = Callable[[Tensor, Tensor, Tensor], None]  # inputs, labels, row weights
+AddGradient = Callable[[Tensor, Tensor, Tensor], None]  # inputs, each class's true probability, row weights
 
 
 def gradient_adder(network: Network, architecture: Architecture) -> AddGradient:
@@ -27,21 +27,21 @@ def gradient_adder(network: Network, architecture: Architecture) -> AddGradient:
 
 
 def by_autograd(
-    network: Network, bfloat16: bool, inputs: Tensor, labels: Tensor, row_weights: Tensor
+    network: Network, bfloat16: bool, inputs: Tensor, targets: Tensor, row_weights: Tensor
 ) -> None:
     with torch.autocast("cpu", enabled=bfloat16):
         logits = network(inputs).float()
-    functional.cross_entropy(logits, labels, reduction="none").dot(row_weights).backward()
+    functional.cross_entropy(logits, targets, reduction="none").dot(row_weights).backward()
 
 
 @torch.inference_mode()
-def by_chain_rule(layers: list[tuple], inputs: Tensor, labels: Tensor, row_weights: Tensor) -> None:
+def by_chain_rule(layers: list[tuple], inputs: Tensor, targets: Tensor, row_weights: Tensor) -> None:
     """For a small perceptron, where autograd's bookkeeping costs as much as the arithmetic."""
     activations = [inputs]
     for weight, bias, *_ in layers[:-1]:
         activations.append(functional.linear(activations[-1], weight, bias).relu_())
     error = functional.linear(activations[-1], *layers[-1][:2]).softmax(1)
-    error.scatter_(1, labels.unsqueeze(1), -1.0, reduce="add").mul_(row_weights.unsqueeze(1))
+    error.sub_(targets).mul_(row_weights.unsqueeze(1))
     for weight, _, weight_gradient, bias_gradient in reversed(layers):
         activation = activations.pop()
         weight_gradient.addmm_(error.T, activation)

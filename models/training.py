@@ -17,6 +17,7 @@ from models.gradients import gradient_adder
 from models.networks import restore_network, untrained_bundle, weights_of
 from models.optimizer import Adam
 from models.samples import Samples
+from models.schema import Floats
 from models.settings import Balance, TrainingSettings
 
 WARM_UP = 0.1  # share of the steps
@@ -59,12 +60,19 @@ def fit(
     seed: int = 0,
     stop: Stop = lambda: False,
     on_epoch: Callable[[Bundle], None] | None = None,
+    soft_labels: Floats | None = None,
 ) -> Bundle:
-    """The bundle after more training, under the same version. `stop` is asked before every step."""
+    """The bundle after more training, under the same version. `stop` is asked before every step.
+
+    `soft_labels` are class probabilities that replace the labels of as many leading rows.
+    """
     _require_rows(samples)
     samples = balanced(samples.select(bundle.schema), settings.balance, seed, stop)
     _seed_torch(seed)
-    trainer = _Trainer(bundle, samples, settings, stop)
+    targets = np.eye(len(bundle.schema.classes), dtype=np.float32)[samples.labels]
+    if soft_labels is not None:
+        targets[: len(soft_labels)] = soft_labels
+    trainer = _Trainer(bundle, samples, targets, settings, stop)
     good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
     for _ in range(trainer.epochs):
         trainer.run_epoch()
@@ -105,7 +113,9 @@ def _require_rows(samples: Samples) -> None:
 
 
 class _Trainer:
-    def __init__(self, bundle: Bundle, samples: Samples, settings: TrainingSettings, stop: Stop) -> None:
+    def __init__(
+        self, bundle: Bundle, samples: Samples, targets: Floats, settings: TrainingSettings, stop: Stop
+    ) -> None:
         self._start, self._settings, self._stop = bundle, settings, stop
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         encoder, network = restore_network(bundle)
@@ -115,7 +125,7 @@ class _Trainer:
             _give_way(self._stop)
             rows = slice(start, start + ROWS_PER_BLOCK)
             self._inputs[rows] = torch.from_numpy(encoder.encode(samples.features[rows]))
-        self._labels = torch.tensor(samples.labels, device=device)
+        self._targets = torch.tensor(targets, device=device)
         self._row_weights = torch.tensor(samples.weights / samples.weights.mean(), device=device)
         self._adam = Adam(self._network.parameters(), settings.epsilon, settings.weight_decay)
         self._anchor = self._adam.weights.clone()
@@ -130,7 +140,7 @@ class _Trainer:
 
     def run_epoch(self) -> None:
         self._network.train()
-        order = torch.randperm(len(self._labels)).to(self._labels.device)
+        order = torch.randperm(len(self._targets)).to(self._targets.device)
         # Equal batches: a last one of a few rows would take a full step on noise.
         for batch in order.tensor_split(self._batches):
             self._differentiate([batch], len(batch))
@@ -139,7 +149,7 @@ class _Trainer:
     def gradient_norm(self) -> float:
         """Of the whole local objective, proximal term included: the measure in FedProx's inexactness test."""
         self._network.eval()
-        rows = torch.arange(len(self._labels), device=self._labels.device)
+        rows = torch.arange(len(self._targets), device=self._targets.device)
         self._differentiate(list(rows.split(self._settings.batch_size)), len(rows))
         return float(self._adam.gradient.norm())
 
@@ -149,7 +159,7 @@ class _Trainer:
             _give_way(self._stop)
             row_weights = self._row_weights.index_select(0, batch).div_(rows)
             self._add_gradient(
-                self._inputs.index_select(0, batch), self._labels.index_select(0, batch), row_weights
+                self._inputs.index_select(0, batch), self._targets.index_select(0, batch), row_weights
             )
         if self._settings.proximal:
             self._adam.gradient.add_(self._adam.weights - self._anchor, alpha=self._settings.proximal)

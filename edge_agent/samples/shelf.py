@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 
 from feature_extractor.columns import COLUMNS
 
-# `tag` names the incident or label that a record belongs to. Features are log(1 + x), so 16 bits do.
 KEPT = np.dtype(
     [
         ("ts", np.float64),
         ("source", np.int64),
         ("target", np.int64),
-        ("tag", np.int64),
+        ("link", np.int64),  # source, target and the target's port
+        ("tag", np.int64),  # the incident or label that it belongs to
+        ("luck", np.float32),  # drawn once: the luckier record stays
         ("doubtful", np.bool_),
-        ("features", np.float16, (len(COLUMNS),)),
+        ("features", np.float16, (len(COLUMNS),)),  # log(1 + x), so 16 bits do
     ]
 )
+Kept = NDArray[Any]
 
 
 def ranks(keys: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -30,20 +32,22 @@ def ranks(keys: NDArray[np.int64]) -> NDArray[np.intp]:
 
 
 class Shelf:
-    def __init__(self, capacity: int, shares: dict[str, int], random: np.random.Generator) -> None:
+    """A record's chance to stay falls by e with every `memory_seconds` of age, however busy the link is."""
+
+    def __init__(self, capacity: int, memory_seconds: float, shares: dict[str, int]) -> None:
         """`shares` caps how many records may have the same value in a field."""
-        self._capacity, self._shares, self._random = capacity, shares, random
+        self._capacity, self._memory_seconds, self._shares = capacity, memory_seconds, shares
         self._parts = [np.empty(0, KEPT)]
         self._added = 0
 
-    def add(self, rows: NDArray[Any]) -> None:
+    def add(self, rows: Kept) -> None:
         if len(rows):
             self._parts.append(rows)
             self._added += len(rows)
-        if self._added > self._capacity // 8:
+        if self._added > self._capacity // 4:
             self._prune()
 
-    def rows(self) -> NDArray[Any]:
+    def rows(self) -> Kept:
         if self._added:
             self._prune()
         return self._parts[0]
@@ -52,12 +56,15 @@ class Shelf:
         self._parts = [self.rows()[chosen]]
 
     def _prune(self) -> None:
-        """Every pruning risks each record anew, so old ones thin out but a few stay long."""
         rows = np.concatenate(self._parts)
-        chosen = self._random.permutation(len(rows))
+        # Either way from the latest, so that records from a clock that was far ahead age too.
+        ages = np.abs(rows["ts"] - rows["ts"][-1]) / self._memory_seconds
+        chosen = (ages - rows["luck"]).argsort()
         for field, share in self._shares.items():
             chosen = chosen[ranks(rows[field][chosen]) < share]
-        self._parts, self._added = [rows[np.sort(chosen[: self._capacity])]], 0
+        if "tag" in self._shares:  # large incidents give up records before small ones do
+            chosen = chosen[(ages[chosen] + np.log1p(ranks(rows["tag"][chosen]))).argsort()]
+        self._parts, self._added = [rows.take(np.sort(chosen[: self._capacity]))], 0
 
     def to_arrays(self, name: str) -> dict[str, NDArray[Any]]:
         return {f"{name}.{field}": self.rows()[field] for field in KEPT.names or ()}

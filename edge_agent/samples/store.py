@@ -1,26 +1,25 @@
 """Turns kept records into training samples: by an operator's label, by import, or presumed normal."""
 
-import hashlib
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.detection.case import Case
-from edge_agent.detection.grouping import Rows, fingerprints
+from edge_agent.detection.grouping import Rows, fingerprints, mixed
 from edge_agent.samples.imports import imported_samples
-from edge_agent.samples.shelf import KEPT, Shelf, ranks
-from feature_extractor.addresses import address_words
+from edge_agent.samples.shelf import KEPT, Kept, Shelf, ranks
+from edge_agent.samples.spans import Span, during, host_of, links_of, tag_of
 from feature_extractor.columns import COLUMNS
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.errors import InputError
+from feature_extractor.flows.flow import Ending
 from feature_extractor.records import RecordBatch
 from federation.incident import Incident
 from federation.label import Label
+from federation.learning.lesson import PRESUMED_WEIGHT, SURE
 from models.archive import naming, pack, unpacked, write_atomically
 from models.samples import Samples
 from models.schema import NORMAL, TRAFFIC_CLASSES, Column, Floats, Schema
@@ -28,59 +27,35 @@ from models.schema import NORMAL, TRAFFIC_CLASSES, Column, Floats, Schema
 log = logging.getLogger(__name__)
 
 QUARANTINE_SECONDS = 6 * 3600
+LABELLED_WEIGHT = 4.0
+ROWS_PER_LABEL = 256
+PRESUMED_PER_HOST = 128
 _KIND = "sample store"
 _ALL_COLUMNS = Schema("live", 1, tuple(map(Column, COLUMNS)))
-_LABELLED_WEIGHT, _PRESUMED_WEIGHT = 4.0, 0.25
-_ROWS_PER_LABEL = 256
-_PRESUMED_PER_HOST = 128
-_ROWS_PER_BATCH = 256
-_SURE_NORMAL = 0.99
-_MARGIN_SECONDS = 60
+_DAY = 86_400
+_ROWS_PER_BATCH = 512
+_BUSIEST = 256  # connections from one source in 15 minutes
 _MOST_SPANS = _MOST_LABELS = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class _Span:
-    """Who and when an incident was about."""
-
-    source: int
-    target: int
-    start: float
-    end: float
-
-
-def _tag(identifier: str) -> int:
-    return int.from_bytes(hashlib.sha256(identifier.encode()).digest()[:8], signed=True)
-
-
-def _host(address: str) -> int:
-    return int(fingerprints(np.array([address_words(address)], [("high", np.int64), ("low", np.int64)]))[0])
-
-
-def _kept(batch: RecordBatch, rows: Rows) -> NDArray[Any]:
-    connections, kept = batch.connections[rows], np.zeros(len(rows), KEPT)
-    kept["ts"] = connections["ts"] / SECOND
-    kept["source"], kept["target"] = fingerprints(connections["src"]), fingerprints(connections["dst"])
-    kept["features"] = np.log1p(batch.features[rows])
-    return kept
-
-
-def _samples(rows: NDArray[Any], traffic_class: int, weight: float) -> Samples:
+def _samples(rows: Kept, labels: np.ndarray, weight: float) -> Samples:
     features = np.expm1(rows["features"].astype(np.float32))
-    return Samples(_ALL_COLUMNS, features, np.full(len(rows), traffic_class), np.full(len(rows), weight))
+    return Samples(_ALL_COLUMNS, features, labels, np.full(len(rows), weight))
 
 
 class SampleStore:
-    def __init__(self, folder: Path, quarantine_seconds: float = QUARANTINE_SECONDS) -> None:
+    def __init__(
+        self, folder: Path, quarantine_seconds: float = QUARANTINE_SECONDS, seed: int | None = None
+    ) -> None:
         self._folder, self._path, self._quarantine = folder, folder / "kept.samples", quarantine_seconds
-        self._random = random = np.random.default_rng()
+        self._random = np.random.default_rng(seed)
         self._shelves = {
-            "recent": Shelf(8192, {"source": 512, "target": 4096}, random),
-            "flagged": Shelf(2048, {"tag": _ROWS_PER_LABEL}, random),
-            "labelled": Shelf(4096, {"tag": _ROWS_PER_LABEL}, random),
+            "recent": Shelf(8192, max(2 * _DAY, 2 * quarantine_seconds), {"source": 512, "target": 4096}),
+            "flagged": Shelf(2048, 7 * _DAY, {"tag": ROWS_PER_LABEL}),
+            "labelled": Shelf(4096, 365 * _DAY, {"tag": ROWS_PER_LABEL}),
         }
         self._labels: dict[str, Label] = {}
-        self._spans: dict[str, _Span] = {}
+        self._spans: dict[str, Span] = {}
         self._now, self._unsaved = 0.0, False
         if self._path.exists():
             try:
@@ -92,87 +67,86 @@ class SampleStore:
     def offer(self, batch: RecordBatch, probabilities: Floats, filed: Iterable[tuple[Case, Rows]]) -> None:
         """Keep some of a batch. `filed` has the records that any detector took for evidence."""
         self._now, self._unsaved = batch.now, True
-        doubtful = probabilities[:, NORMAL] < _SURE_NORMAL
+        doubtful = probabilities[:, NORMAL] < SURE
+        # A busy source's records are favoured: a missed attack must outlast thousands of quiet meters.
+        busy = batch.column("source_connections_15m").clip(1, _BUSIEST)
+        luck = np.log(busy / (self._random.standard_exponential(len(batch), np.float32) + 1e-9))
+        whole = batch.connections["ending"] != Ending.EVICTED
         for case, rows in filed:
             doubtful[rows] = True
-            kept = _kept(batch, self._some(rows))
-            kept["tag"] = _tag(case.id)
+            kept = _luckiest(batch, rows[whole[rows]], luck, doubtful)
+            kept["tag"] = tag_of(case.id)
             self._shelves["flagged"].add(kept)
-        rows = self._some(np.arange(len(batch)))
-        kept = _kept(batch, rows)
-        kept["doubtful"] = doubtful[rows]
-        self._shelves["recent"].add(kept)
-
-    def _some(self, rows: Rows) -> Rows:
-        return (
-            rows
-            if len(rows) <= _ROWS_PER_BATCH
-            else self._random.choice(rows, _ROWS_PER_BATCH, replace=False)
-        )
+        self._shelves["recent"].add(_luckiest(batch, np.flatnonzero(whole), luck, doubtful))
 
     def note(self, incidents: Iterable[Incident]) -> None:
         for incident in incidents:
-            source = _host(incident.src_ip) if incident.sources == 1 else 0
-            target = _host(incident.dest_ip) if incident.targets == 1 or not source else 0
-            self._spans[incident.id] = _Span(source, target, incident.first_seen, incident.last_seen)
+            self._spans[incident.id], self._unsaved = Span.of(incident), True
             if len(self._spans) > _MOST_SPANS:
                 forgotten, recent = self._spans.pop(next(iter(self._spans))), self._shelves["recent"].rows()
-                recent["doubtful"] |= self._within(recent, forgotten)
+                recent["doubtful"] |= forgotten.suspects(recent)
 
     def apply(self, label: Label) -> None:
         """Label the records still kept, replacing what this label said before. Withdrawing purges them."""
-        labelled, known = self._shelves["labelled"], self._labels.pop(label.id, None)
-        self._unsaved = True
-        if label.withdrawn:
-            labelled.keep(labelled.rows()["tag"] != _tag(label.id))
-            return
-        self._labels[label.id] = label
+        known, self._unsaved = self._labels.pop(label.id, None), True
+        if not label.withdrawn:
+            self._labels[label.id] = label
+        if known and replace(known, traffic_class=label.traffic_class) == label:
+            return  # its records may be long gone from the other shelves
+        self._purge(label.id)
         if len(self._labels) > _MOST_LABELS:
-            labelled.keep(labelled.rows()["tag"] != _tag(self._labels.pop(next(iter(self._labels))).id))
-        if known:
-            return
+            self._purge(self._labels.pop(next(iter(self._labels))).id)
+        if not label.withdrawn:
+            rows = self._records_of(label)
+            log.info("a label of %s applies to %d kept records", label.traffic_class, len(rows))
+            rows["tag"] = tag_of(label.id)
+            self._shelves["labelled"].add(rows)
+
+    def _purge(self, label_id: str) -> None:
+        labelled = self._shelves["labelled"]
+        labelled.keep(labelled.rows()["tag"] != tag_of(label_id))
+
+    def _records_of(self, label: Label) -> Kept:
+        recent, flagged = self._shelves["recent"].rows(), self._shelves["flagged"].rows()
         if label.incident_id:
-            flagged = self._shelves["flagged"].rows()
-            rows = flagged[flagged["tag"] == _tag(label.incident_id)]
+            rows = flagged[flagged["tag"] == tag_of(label.incident_id)]
+            if span := self._spans.get(label.incident_id):
+                rows = np.concatenate([rows, recent[span.missed(recent, rows)]])
         else:
-            recent = self._shelves["recent"].rows()
-            rows = recent[self._within(recent, self._span_of(label), margin=0)]
-        rows["tag"] = _tag(label.id)
-        labelled.add(rows)
-
-    @staticmethod
-    def _span_of(label: Label) -> _Span:
-        return _Span(_host(label.address), 0, label.start, label.end)
-
-    @staticmethod
-    def _within(rows: NDArray[Any], span: _Span, margin: float = _MARGIN_SECONDS) -> NDArray[np.bool_]:
-        chosen = (rows["ts"] >= span.start - margin) & (rows["ts"] <= span.end + margin)
-        for field, host in (("source", span.source), ("target", span.target)):
-            if host:
-                chosen &= rows[field] == host
-        return chosen
-
-    def _presumed_normal(self) -> NDArray[Any]:
-        rows = self._shelves["recent"].rows()
-        chosen = ~rows["doubtful"] & (rows["ts"] <= self._now - self._quarantine)
-        harmless = {label.incident_id for label in self._labels.values() if label.traffic_class == "normal"}
-        for span in (span for incident, span in self._spans.items() if incident not in harmless):
-            chosen &= ~self._within(rows, span)
-        for label in self._labels.values():
-            if label.traffic_class != "normal" and not label.incident_id:
-                # A host that attacked unnoticed may have been at it before and since.
-                chosen &= rows["source"] != _host(label.address)
-        rows = rows[self._random.permutation(np.flatnonzero(chosen))]
-        return rows[ranks(rows["source"]) < _PRESUMED_PER_HOST]
+            rows = np.concatenate([recent, flagged])
+            rows = rows[(rows["source"] == host_of(label.address)) & during(rows, label.start, label.end)]
+        return rows[ranks(_identities(rows)) == 0]
 
     def training_samples(self, schema: Schema) -> Samples:
         """All that is local. The trainer adds the shipped reference set."""
-        parts = [Samples.empty(schema), _samples(self._presumed_normal(), NORMAL, _PRESUMED_WEIGHT)]
-        labelled = self._shelves["labelled"].rows()
+        presumed = self._presumed_normal()
+        parts = [_samples(presumed, np.full(len(presumed), NORMAL), PRESUMED_WEIGHT), self._labelled()]
+        return Samples.concatenate([Samples.empty(schema), *parts, *imported_samples(self._folder)])
+
+    def _labelled(self) -> Samples:
+        """Where two labels cover a record, the later one holds."""
+        rows = self._shelves["labelled"].rows()[::-1]
+        rows = rows[ranks(_identities(rows)) == 0]
+        classes = {
+            tag_of(label.id): TRAFFIC_CLASSES.index(label.traffic_class) for label in self._labels.values()
+        }
+        return _samples(rows, np.array([classes[tag] for tag in rows["tag"].tolist()]), LABELLED_WEIGHT)
+
+    def _presumed_normal(self) -> Kept:
+        rows = self._shelves["recent"].rows()
+        rows = rows[~rows["doubtful"] & (rows["ts"] <= self._now - self._quarantine)]
+        # Apart from the features, which would make each comparison below stride through megabytes.
+        keys = {field: rows[field].copy() for field in ("ts", "source", "target")}
+        chosen = np.ones(len(rows), bool)
+        harmless = {label.incident_id for label in self._labels.values() if label.traffic_class == "normal"}
+        for span in (span for incident, span in self._spans.items() if incident not in harmless):
+            chosen &= ~span.suspects(keys)
         for label in self._labels.values():
-            rows = labelled[labelled["tag"] == _tag(label.id)]
-            parts.append(_samples(rows, TRAFFIC_CLASSES.index(label.traffic_class), _LABELLED_WEIGHT))
-        return Samples.concatenate([*parts, *imported_samples(self._folder)])
+            if label.traffic_class != "normal" and not label.incident_id:
+                # A host that attacked unnoticed may have been at it before and since.
+                chosen &= keys["source"] != host_of(label.address)
+        rows = rows[self._random.permutation(np.flatnonzero(chosen))]
+        return rows[ranks(rows["source"]) < PRESUMED_PER_HOST]
 
     def save(self) -> None:
         if not self._unsaved:
@@ -181,7 +155,7 @@ class SampleStore:
             "columns": COLUMNS,
             "now": self._now,
             "labels": [asdict(label) for label in self._labels.values()],
-            "spans": {incident: astuple(span) for incident, span in self._spans.items()},
+            "spans": [(incident, astuple(span)) for incident, span in self._spans.items()],
         }
         arrays = {
             key: array
@@ -194,8 +168,24 @@ class SampleStore:
 
     def _load(self) -> None:
         with naming(self._path), unpacked(_KIND, self._path.read_bytes()) as (description, arrays):
-            for name, shelf in self._shelves.items():
-                shelf.restore(name, arrays, description["columns"])
             self._now = description["now"]
             self._labels = {fields["id"]: Label(**fields) for fields in description["labels"]}
-            self._spans = {incident: _Span(*span) for incident, span in description["spans"].items()}
+            self._spans = {incident: Span(*span) for incident, span in description["spans"]}
+            for name, shelf in self._shelves.items():
+                shelf.restore(name, arrays, description["columns"])
+
+
+def _luckiest(batch: RecordBatch, rows: Rows, luck: Floats, doubtful: np.ndarray) -> Kept:
+    if len(rows) > _ROWS_PER_BATCH:
+        rows = np.sort(rows[luck[rows].argpartition(-_ROWS_PER_BATCH)[-_ROWS_PER_BATCH:]])
+    connections, kept = batch.connections.take(rows), np.zeros(len(rows), KEPT)
+    kept["ts"], kept["luck"], kept["doubtful"] = connections["ts"] / SECOND, luck[rows], doubtful[rows]
+    kept["source"], kept["target"] = fingerprints(connections["src"]), fingerprints(connections["dst"])
+    kept["link"] = links_of(kept["source"], kept["target"], connections["dst_port"])
+    kept["features"] = np.log1p(batch.features[rows])
+    return kept
+
+
+def _identities(rows: Kept) -> np.ndarray:
+    """Equal for copies of one record, on whichever shelf."""
+    return mixed(rows["link"], rows["luck"].copy().view(np.int32))

@@ -10,6 +10,7 @@ from models.schema import Floats
 MOST_ROWS = 3.0  # times the median claim
 LONGEST = 2.0  # times the median norm: a longer change is shortened to this
 OUTLANDISH = 8.0  # times the median norm: a longer change is left out
+SLIGHT = 0.01  # of the model's own norm: the least that the median counts as, for a fleet at rest
 HOSTILE_SHARE = 0.2
 TRUSTED_WEIGHT = 4.0
 TRUSTED_SHARES = (0.25, 0.5)  # of the result, for all the trusted agents together
@@ -47,12 +48,12 @@ def robust_mean(changes: Floats, rows: np.ndarray, trusted: NDArray[np.bool_], m
     shares = np.minimum(rows, most_rows).astype(np.float64)
 
     norms = np.sqrt(np.einsum("ij,ij->i", changes, changes))
-    usual = max(_lower_median(norms), float(np.finfo(np.float32).eps))
+    usual = max(_lower_median(norms), SLIGHT * model_norm, float(np.finfo(np.float32).eps))
     limits = np.where(trusted, max(LONGEST * usual, TRUSTED_REACH * model_norm), LONGEST * usual)
     # Of two agents, neither is the odd one out.
     heard = trusted | (norms <= OUTLANDISH * usual) | (len(changes) < 3)
     for index in np.flatnonzero(norms > limits).tolist():
-        size = f"its change is {norms[index] / usual:,.1f} times the size of the median"
+        size = f"its change is {norms[index] / usual:,.1f} times the usual size"
         if heard[index]:
             result.limited[index] = "; ".join(
                 filter(None, [result.limited.get(index), f"{size}, and was clipped"])
@@ -67,7 +68,9 @@ def robust_mean(changes: Floats, rows: np.ndarray, trusted: NDArray[np.bool_], m
     result.change = trimmed_mean(clipped[heard], shares[heard], cut)
     if trusted.any():
         say = _trusted_say(shares[trusted].sum() / shares[heard].sum())
-        result.change += say * (weighted_mean(clipped[trusted], shares[trusted]) - result.change)
+        # Those whose labels are long learned send next to nothing, and must not water down one with news.
+        urgency = shares * np.maximum(np.minimum(norms, limits), usual) ** 2
+        result.change += say * (weighted_mean(clipped[trusted], urgency[trusted]) - result.change)
     return result
 
 

@@ -32,17 +32,30 @@ def client_round(
     previous: Bundle | None = None,
     seed: int | None = None,
     stop: Stop = lambda: False,
+    soft_labels: Floats | None = None,
 ) -> Contribution:
     """Raises `Interrupted` once `stop` returns true. Only simulations set `seed`: it reveals the noise."""
-    update = train_locally(bundle, samples, settings, seed, stop)
+    update = train_locally(bundle, samples, settings, seed, stop, soft_labels)
     return contribute(bundle, update, settings, residual, key, previous)
 
 
 def train_locally(
-    bundle: Bundle, samples: Samples, settings: RoundSettings, seed: int | None, stop: Stop = lambda: False
+    bundle: Bundle,
+    samples: Samples,
+    settings: RoundSettings,
+    seed: int | None,
+    stop: Stop = lambda: False,
+    soft_labels: Floats | None = None,
 ) -> Update:
     random = np.random.default_rng(seed)
-    trained = fit(bundle, samples, settings.training, seed=int(random.integers(1 << 63)), stop=stop)
+    trained = fit(
+        bundle,
+        samples,
+        settings.training,
+        seed=int(random.integers(1 << 63)),
+        stop=stop,
+        soft_labels=soft_labels,
+    )
     change = trained.vector() - bundle.vector()
     if settings.privacy:
         return Update(privatize(change, settings.privacy, random), rows=1)  # the count is private too

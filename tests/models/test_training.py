@@ -94,7 +94,7 @@ def test_the_chain_rule_agrees_with_autograd():
     adam = Adam(network.parameters())
     batch = (
         torch.from_numpy(encoder.encode(samples.features)),
-        torch.from_numpy(samples.labels),
+        torch.rand(1000, len(samples.schema.classes)).softmax(1),
         torch.rand(1000),
     )
     by_autograd(network, False, *batch)

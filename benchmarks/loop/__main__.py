@@ -1,0 +1,54 @@
+"""Teaches a fleet of three gateways through Mosquitto, in the default `robust` mode."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.loop.fleets import in_process, processes
+from benchmarks.loop.traffic import HARMLESS, NEW_ATTACKS
+from benchmarks.loop.trials import Course, Trials
+from feature_extractor.compiled.jit import ensure_compiled
+from models.captures import samples_of
+from models.manifest import read_manifest
+from models.samples import Samples
+from models.schema import NORMAL
+
+QUIET_ROUNDS = 20
+
+
+def public_attacks(data: Path) -> list[Samples]:
+    captures = (capture for capture in read_manifest(data / "captures") if capture.label != "normal")
+    attacks = (samples[samples.labels != NORMAL] for samples in map(samples_of, captures))
+    return [attack for attack in attacks if len(attack)]
+
+
+def show(title: str, course: Course, form: str = ".1%") -> None:
+    print(f"{title}{course.taught_by and f' ({course.taught_by})'}")
+    print("    by round:", " ".join(f"{figure:{form}}" for figure in course.figures), flush=True)
+    for number, reason in course.stopped.items():
+        print(f"    round {number} gave no model: {reason}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared"), help="holds captures/manifest.csv")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--in-process", action="store_true", help="the same steps without the network")
+    options = parser.parse_args()
+    ensure_compiled()
+    attacks = public_attacks(options.data)
+    with tempfile.TemporaryDirectory() as folder:
+        trials = Trials(in_process if options.in_process else processes, Path(folder), options.seed)
+        for kind in NEW_ATTACKS:
+            show(f"New attack, {kind}: share flagged at another site", trials.new_attack(kind))
+        for kind in HARMLESS:
+            title = f"False positive, {kind}: days of {trials.exam_scenes} that alert"
+            show(title, trials.false_positive(kind), "d")
+        kind = next(iter(NEW_ATTACKS))
+        quiet, missed = trials.quiet_then_missed(kind, attacks, QUIET_ROUNDS)
+        show(f"No labels: recall on {len(attacks)} public attack captures", quiet)
+        show(f"Missed through those rounds, {kind}: share flagged at another site", missed)
+
+
+if __name__ == "__main__":
+    main()

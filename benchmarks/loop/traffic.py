@@ -1,0 +1,93 @@
+"""Captures of a site's ordinary half hour, and then of one host doing something that the lab never does."""
+
+import ipaddress
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from federation.label import TrafficClass
+from lab.composed.ordinary import BEHAVIOURS
+from lab.composed.site import Site
+from lab.composed.wire import CLIENT, Exchange, Host, Session
+
+ORDINARY_SECONDS = 1800
+LEARNING_HOURS = ORDINARY_SECONDS / 3600  # so the site baseline has just finished when the host turns up
+
+Pattern = Callable[[Site, Host, float], None]
+
+
+def dns_tunnel(site: Site, host: Host, start: float) -> None:
+    asked, answered = site.count(150, 230), site.count(200, 400)
+    for at in site.times(start, site.spread(1, 10), site.count(400, 800)):
+        sizes = asked + site.random.randrange(24), answered + site.random.randrange(100)
+        Exchange(site, at, host, site.gateway, 53).talk(*sizes)
+
+
+def credential_stuffing(site: Site, host: Host, start: float) -> None:
+    """Over TLS, so that no failed login can be seen."""
+    certificate, form, refusal = site.count(2500, 5000), site.count(500, 900), site.count(300, 600)
+    for at in site.times(start, site.spread(0.5, 4), site.count(300, 600)):
+        session = Session(site, at, host, site.gateway, 443).open()
+        session.talk(517, certificate, form + site.random.randrange(24), refusal)
+        session.close("fin")
+
+
+def stale_password(site: Site, host: Host, start: float) -> None:
+    """A logger that nobody told of the broker's new password."""
+    for attempt in range(90):
+        session = Session(site, start + 20 * attempt + site.delay(), host, site.gateway, 1883).open()
+        session.talk(b"\x10\x28\x00\x04MQTT\x04" + bytes(33), b"\x20\x02\x00\x05")
+        session.close("fin")
+
+
+def health_checks(site: Site, host: Host, start: float) -> None:
+    """A load balancer that is set to ask far too often."""
+    for check in range(1500):
+        session = Session(site, start + check / 50 + site.delay() / 10, host, site.gateway, 80).open()
+        session.say(CLIENT, b"GET / HTTP/1.1\r\n" + bytes(40))
+        session.talk(0, b"HTTP/1.1 200 OK\r\n" + bytes(120))
+        session.close("fin")
+
+
+def inventory(site: Site, host: Host, start: float) -> None:
+    """The asset register looks for new meters, few of which are there."""
+    for place, meter in enumerate(site.hosts(250)):
+        session = Session(site, start + place / 2, host, meter, 4059)
+        session.open().close("fin") if site.chance(0.05) else session.knock(2)
+
+
+NEW_ATTACKS: dict[str, tuple[TrafficClass, Pattern]] = {
+    "dns-tunnel": ("r2l", dns_tunnel),
+    "credential-stuffing": ("r2l", credential_stuffing),
+}
+HARMLESS: dict[str, Pattern] = {
+    "stale-password": stale_password,
+    "health-checks": health_checks,
+    "inventory": inventory,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    path: Path
+    address: str  # of the host that follows the pattern
+    start: float
+    end: float
+
+
+def compose(folder: Path, seed: str, pattern: Pattern | None = None, site_seed: str | None = None) -> Scene:
+    """With the `site_seed` of an earlier scene, it is the same network on another day."""
+    site = Site(site_seed or seed)
+    site.duration, host = ORDINARY_SECONDS, site.host()
+    site.random.seed(f"day {seed}")
+    for behaviour in site.random.choices(list(BEHAVIOURS), list(BEHAVIOURS.values()), k=3):
+        behaviour(site)
+    site.packets = [packet for packet in site.packets if packet[0] < site.start + ORDINARY_SECONDS - 600]
+    for minute in range(ORDINARY_SECONDS // 60 + 6):
+        site.ping(site.start + 60 * minute, site.router, site.gateway, answered=True)
+    start = site.start + ORDINARY_SECONDS + 400
+    if pattern:
+        pattern(site, host, start)
+    path = folder / f"{seed}.pcap"
+    site.write(path, site.start)
+    return Scene(path, str(ipaddress.ip_address(host)), start, max(at for at, *_ in site.packets))
