@@ -4,25 +4,28 @@ from enum import IntEnum
 from typing import Annotated
 
 from feature_extractor import claims, snapshot
-from feature_extractor.capture.frames import FrameBatch
+from feature_extractor.capture.frames import NO_TIME, FrameBatch
 from feature_extractor.columns import Features
-from feature_extractor.compiled.intrinsics import clear
+from feature_extractor.compiled.intrinsics import clear, member
 from feature_extractor.compiled.jit import Entry, kernel
 from feature_extractor.compiled.layout import NONE, Bool, Bytes, Int64
-from feature_extractor.compiled.table import is_full, unlist
+from feature_extractor.compiled.table import expect_slot, is_full, unlist
 from feature_extractor.content import stream
 from feature_extractor.decode import fragments
 from feature_extractor.decode.decoder import decode
-from feature_extractor.decode.packet import TCP, Layer, Packet, Skip, is_icmp
+from feature_extractor.decode.packet import SYN, TCP, Layer, Packet, Skip, is_icmp
 from feature_extractor.decode.wiring import after_ip_protocol, after_link_type
 from feature_extractor.events import BATCH_EVENTS, Events
-from feature_extractor.flows import icmp, table, tcp
-from feature_extractor.flows.clock import Clock, advance
+from feature_extractor.flows import icmp, table
+from feature_extractor.flows.clock import Clock, advance, epoch
 from feature_extractor.flows.flow import ORIGINATOR, Ending, Flow
 from feature_extractor.flows.table import FlowTable, Wait
+from feature_extractor.metering.state import expect_association
 from feature_extractor.windows import kdd, live
 
 BATCH_RECORDS = 2048
+# Frames are decoded in runs, so that their flows can be on the way from memory before they are needed.
+_RUN, _FETCH_AHEAD = 64, 4
 
 
 class Stop(IntEnum):
@@ -34,7 +37,6 @@ class Totals:
     read: Int64
     used: Int64
     evicted: Int64
-    unsupported_link_type: Int64
     skipped: Annotated[list[Int64], len(Skip)]
 
 
@@ -49,10 +51,10 @@ class Pipeline:
     kdd_windows: Bool
     clock: Clock
     totals: Totals
-    packet: Packet
+    run: Annotated[list[Packet], _RUN]
+    datagram: Packet
     scratch: Packet
     reassembled: Annotated[Bytes, fragments.HEAD_SIZE]
-    records: Records
     claims: Events
     flows: FlowTable
     fragments: fragments.Fragments
@@ -62,7 +64,7 @@ class Pipeline:
 
 
 @kernel
-def _look_at(state: Pipeline, index: int, ending: Ending, now: int) -> None:
+def _look_at(state: Pipeline, records: Records, index: int, ending: Ending, now: int) -> None:
     """Bring the windows up to date with a flow, and write its record if one is owed."""
     flow, ended = state.flows.slots[index], ending != Ending.NOT_YET
     if ended or not table.is_resting(flow):
@@ -73,9 +75,10 @@ def _look_at(state: Pipeline, index: int, ending: Ending, now: int) -> None:
         kdd.enter(state.kdd, state.flows.secret, flow, ended)
     if not (ended if state.final_only else not table.is_resting(flow)):
         return
-    connection = state.records.connections[state.records.count]
-    features = state.records.features[state.records.count]
-    state.records.count += 1
+    row = records.count
+    connection, features = records.connections[row], records.features[row]
+    records.count += 1
+    clear(connection)
     connection.slot, connection.clock, connection.ending = index, now, ending
     snapshot.describe(connection, flow, ORIGINATOR if state.final_only else flow.first_sender + 0)
     clear(features)
@@ -83,7 +86,7 @@ def _look_at(state: Pipeline, index: int, ending: Ending, now: int) -> None:
     snapshot.write_connection(features.connection, flow)
     snapshot.write_metering(features.metering, flow.metering)
     if _uses_live_windows(state, flow):
-        live.amend_and_read(state.live, state.flows.secret, flow, now, features)
+        live.amend_and_read(state.live, state.flows.secret, flow, index, now, records.features, row)
 
 
 @kernel
@@ -93,40 +96,38 @@ def _uses_live_windows(state: Pipeline, flow: Flow) -> bool:
 
 
 @kernel
-def _end(state: Pipeline, index: int, ending: Ending, now: int) -> None:
-    _look_at(state, index, ending, now)
+def _end(state: Pipeline, records: Records, index: int, ending: Ending, now: int) -> None:
+    _look_at(state, records, index, ending, now)
     table.discard(state.flows, index)
 
 
 @kernel
-def _run_timer(state: Pipeline) -> None:
+def _run_timer(state: Pipeline, records: Records) -> None:
     index = table.earliest(state.flows)
     flow = state.flows.slots[index]
     if index == NONE or flow.deadline > state.clock.now:
         return
     if table.is_resting(flow):
-        _end(state, index, Ending.PORTS_REUSED if flow.superseded else Ending.TIMEOUT, flow.deadline)
+        _end(state, records, index, Ending.PORTS_REUSED if flow.superseded else Ending.TIMEOUT, flow.deadline)
     else:
-        _look_at(state, index, Ending.NOT_YET, flow.deadline)
+        _look_at(state, records, index, Ending.NOT_YET, flow.deadline)
         table.rest(state.flows, index, flow.deadline)
 
 
 @kernel
-def _track(state: Pipeline, data: Bytes) -> None:
-    flows, packet, now = state.flows, state.packet, state.clock.now
+def _track(state: Pipeline, records: Records, packet: Packet, data: Bytes) -> None:
+    flows, now = state.flows, state.clock.now
     index, key, second_of_tuple = table.look_up(flows, packet)
-    if index != NONE and packet.protocol == TCP:
-        old = flows.slots[index]
-        if tcp.starts_anew(old, table.side_of(old, packet), packet):
-            old.superseded = True
-            unlist(flows, index)
-            index = NONE
+    if index != NONE and table.is_superseded(flows.slots[index], packet):
+        flows.slots[index].superseded = True
+        unlist(flows, index)
+        index = NONE
     is_new = index == NONE
     if is_new:
         if is_full(flows):
             victim = table.victim(flows)
             state.totals.evicted += flows.slots[victim].queue != Wait.CLOSED
-            _end(state, victim, Ending.EVICTED, now)
+            _end(state, records, victim, Ending.EVICTED, now)
         index = table.open_flow(flows, key, second_of_tuple, packet, now)
         stream.begin(state.streams, flows.slots[index])
     flow, payload = flows.slots[index], data[packet.at : packet.end]
@@ -136,19 +137,26 @@ def _track(state: Pipeline, data: Bytes) -> None:
         icmp.relate(flows, flow, is_new, packet, state.scratch, payload, now)
     elif packet.end > packet.at:
         stream.receive(state.streams, flow, side, offset, packet.end - packet.at, payload)
+    elif packet.tcp_flags & SYN and not state.final_only:
+        expect_association(state.streams.meters, flow)
     if packet.protocol != TCP and not state.final_only:
         claims.read_datagram(state.claims, packet, payload, now)
     if is_new and _uses_live_windows(state, flow):
-        live.enter(state.live, flows.secret, flow, now)
+        live.enter(state.live, flows.secret, flow, index, now, records.features)
 
 
 @kernel
-def _admit(state: Pipeline, data: Bytes, layer: Layer) -> None:
-    packet, totals = state.packet, state.totals
-    layer = decode(packet, state.scratch, data, layer)
+def _decode(state: Pipeline, packet: Packet, data: Bytes, layer: Layer) -> None:
+    packet.layer = decode(packet, state.scratch, data, layer)
+    table.expect_packet(state.flows, packet)
+
+
+@kernel
+def _admit(state: Pipeline, records: Records, packet: Packet, data: Bytes) -> None:
+    totals, layer = state.totals, member(Layer, packet.layer)
     if layer == Layer.DECODED:
         totals.used += packet.frames
-        _track(state, data)
+        _track(state, records, packet, data)
     elif layer == Layer.FRAGMENT:  # skipped until its datagram comes together
         totals.skipped[Skip.INCOMPLETE_FRAGMENT.value] += packet.frames
         fragments.hold(state.fragments, state.flows.secret, packet, data, state.clock.now)
@@ -159,36 +167,48 @@ def _admit(state: Pipeline, data: Bytes, layer: Layer) -> None:
 
 
 @kernel
-def _admit_datagram(state: Pipeline, index: int) -> None:
-    packet = state.packet
+def _admit_datagram(state: Pipeline, records: Records, index: int) -> None:
+    packet = state.datagram
     size = fragments.release(state.fragments, index, packet, state.reassembled)
     if size:
         state.totals.skipped[Skip.INCOMPLETE_FRAGMENT.value] -= packet.frames
-        _admit(state, state.reassembled[:size], after_ip_protocol(packet, packet.protocol))
+        _decode(state, packet, state.reassembled[:size], after_ip_protocol(packet, packet.protocol))
+        _admit(state, records, packet, state.reassembled[:size])
 
 
 @kernel
-def _admit_frame(state: Pipeline, batch: FrameBatch) -> None:
-    frame, packet = batch.frames[batch.taken], state.packet
+def _decode_run(state: Pipeline, batch: FrameBatch) -> None:
+    for place in range(min(batch.count - batch.taken, _RUN)):
+        frame, packet = batch.frames[batch.taken + place], state.run[place]
+        clear(packet)
+        packet.frames, packet.end = 1, frame.wire_size
+        data = batch.data[frame.start : frame.start + frame.size]
+        _decode(state, packet, data, after_link_type(packet, frame.link_type + 0))
+    for place in range(_FETCH_AHEAD):
+        expect_slot(state.flows, state.run[place].key)
+
+
+@kernel
+def _admit_frame(state: Pipeline, records: Records, batch: FrameBatch) -> None:
+    frame, place = batch.frames[batch.taken], batch.taken & (_RUN - 1)
+    if place == 0:
+        _decode_run(state, batch)
+    expect_slot(state.flows, state.run[(place + _FETCH_AHEAD) & (_RUN - 1)].key)
     batch.taken += 1
     state.totals.read += 1
-    clear(packet)
-    packet.ts, packet.frames, packet.end = frame.ts, 1, frame.wire_size
-    layer = after_link_type(packet, frame.link_type + 0)
-    if layer == Layer.SKIPPED:
-        state.totals.unsupported_link_type = frame.link_type
-    _admit(state, batch.data[frame.start : frame.start + frame.size], layer)
+    state.run[place].ts = epoch(state.clock) if frame.ts == NO_TIME else frame.ts
+    _admit(state, records, state.run[place], batch.data[frame.start : frame.start + frame.size])
 
 
 @kernel
-def _end_capture(state: Pipeline) -> bool:
+def _end_capture(state: Pipeline, records: Records) -> bool:
     """Take one step towards an empty table, and say whether it is empty."""
     flows = state.flows
     if state.fragments.size:
-        _admit_datagram(state, state.fragments.waiting.oldest + 0)
+        _admit_datagram(state, records, state.fragments.waiting.oldest + 0)
     elif flows.size:
         index = flows.queues[Wait.NEW.value].oldest or table.earliest(flows)
-        _end(state, index, Ending.END_OF_CAPTURE, state.clock.now)
+        _end(state, records, index, Ending.END_OF_CAPTURE, state.clock.now)
     else:
         flows.secret += 2  # under other keys, nothing remembered so far is found again
         state.clock.running = False
@@ -196,22 +216,31 @@ def _end_capture(state: Pipeline) -> bool:
     return False
 
 
-@Entry
-def process(state: Pipeline, batch: FrameBatch) -> int:
-    """Work through the batch, and return the `Stop`. Timers fire in order, before any later packet."""
+@kernel
+def _work(state: Pipeline, records: Records, batch: FrameBatch) -> Stop:
+    """Timers fire in order, before any later packet."""
     meters = state.streams.meters
-    while state.records.count < BATCH_RECORDS and meters.events.count + state.claims.count < BATCH_EVENTS:
+    while records.count < BATCH_RECORDS and meters.events.count + state.claims.count < BATCH_EVENTS:
         more_frames = batch.taken < batch.count
-        if state.fragments.ready == NONE and (more_frames or batch.idle_until):
-            advance(state.clock, batch.frames[batch.taken].ts if more_frames else batch.idle_until)
+        ts = batch.frames[batch.taken].ts if more_frames else batch.idle_until or NO_TIME
+        if state.fragments.ready == NONE and ts != NO_TIME:
+            advance(state.clock, ts)
         meters.now, meters.secret = state.clock.now, state.flows.secret
         datagram = fragments.next_due(state.fragments, state.clock.now)
         if state.flows.next_deadline <= state.clock.now:
-            _run_timer(state)
+            _run_timer(state, records)
         elif datagram != NONE:
-            _admit_datagram(state, datagram)
+            _admit_datagram(state, records, datagram)
         elif more_frames:
-            _admit_frame(state, batch)
-        elif not batch.ends_capture or _end_capture(state):
-            return Stop.FRAMES_USED_UP.value
-    return Stop.RECORDS_FULL.value
+            _admit_frame(state, records, batch)
+        elif not batch.ends_capture or _end_capture(state, records):
+            return Stop.FRAMES_USED_UP
+    return Stop.RECORDS_FULL
+
+
+@Entry
+def process(state: Pipeline, batch: FrameBatch, records: Records) -> int:
+    """Work through the batch, and return the `Stop`."""
+    stop = _work(state, records, batch)
+    live.catch_up(state.live, records.features, 0)
+    return stop.value

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from feature_extractor.capture.frames import Source
 from feature_extractor.columns import COLUMNS, KDD_TRAFFIC_COLUMNS
-from feature_extractor.compiled.layout import SECOND, allocate
+from feature_extractor.compiled.layout import SECOND, allocate, layout
 from feature_extractor.decode.packet import Skip
-from feature_extractor.errors import InputError
 from feature_extractor.metering.census import Census, take_census
 from feature_extractor.metering.deeds import DEFAULT_PORTS
-from feature_extractor.pipeline import Pipeline, Stop, process
+from feature_extractor.pipeline import BATCH_RECORDS, Pipeline, Records, Stop, process
 from feature_extractor.records import RecordBatch
 
 
@@ -50,6 +49,7 @@ class Sensor:
     def __init__(self, final_only: bool = False, metering_ports: Iterable[int] = DEFAULT_PORTS) -> None:
         self._memory = allocate(Pipeline)
         self._state = self._memory[0]
+        self._renew_records()
         self._state["final_only"] = final_only
         self._state["kdd_windows"] = True
         self._state["flows"]["secret"] = secrets.randbits(62)
@@ -63,22 +63,12 @@ class Sensor:
 
     def read(self, source: Source) -> Iterator[RecordBatch]:
         """Files give full batches, the same however they are read. An interface gives several a second."""
-        step, frames = process.bind(self._memory, source.batch), source.batch[0]
+        frames, step = source.batch[0], process.bind(self._memory, source.batch)
         for _ in source.fill():
-            while step() == Stop.RECORDS_FULL:
+            while step(self._records_address) == Stop.RECORDS_FULL:
                 yield self._take(False)
             if frames["ends_capture"] or frames["is_live"]:
-                if frames["ends_stream"]:
-                    self._require_known_link()
                 yield self._take(bool(frames["ends_capture"]))
-
-    def _require_known_link(self) -> None:
-        totals = self._state["totals"]
-        if 0 < totals["read"] == totals["skipped"][Skip.UNSUPPORTED_LINK_TYPE]:
-            raise InputError(
-                f"none of the {totals['read']:,} packets can be decoded: "
-                f"unsupported link type {totals['unsupported_link_type']}"
-            )
 
     def totals(self) -> Totals:
         totals, flows = self._state["totals"], self._state["flows"]
@@ -102,19 +92,25 @@ class Sensor:
         table = self._meters["associations"]
         return take_census(table["slots"][: table["high_water"] + 1], int(self._state["clock"]["now"]))
 
+    def _renew_records(self) -> None:
+        memory = np.empty(1, layout(Records))
+        self._records, self._records_address = memory[0], memory.ctypes.data
+        self._records["count"] = 0
+
     def _take(self, ends_capture: bool) -> RecordBatch:
-        records, clock = self._state["records"], self._state["clock"]
-        count, records["count"] = int(records["count"]), 0
-        connections = records["connections"][:count]
-        features = records["features"][:count].view(np.float32).reshape(count, len(COLUMNS))
-        # Connections end in no useful order, so final records are sorted as far as a batch allows.
-        order = connections["flow_id"].argsort() if self._state["final_only"] else np.arange(count)
-        now = int(clock["now"])
-        epoch = (now - int(clock["offset"])) / SECOND
+        count, self._records["count"] = int(self._records["count"]), 0
+        connections = self._records["connections"][:count]
+        features = self._records["features"][:count].view(np.float32).reshape(count, len(COLUMNS))
+        if count == BATCH_RECORDS and not self._state["final_only"]:
+            self._renew_records()  # cheaper than a copy
+        else:
+            # Connections end in no useful order, so final records are sorted as far as a batch allows.
+            order = connections["flow_id"].argsort() if self._state["final_only"] else np.arange(count)
+            connections, features = connections.take(order), features.take(order, axis=0)
+        now = int(self._state["clock"]["now"])
+        epoch = (now - int(self._state["clock"]["offset"])) / SECOND
         events = _take_events(self._meters["events"]), _take_events(self._state["claims"])
-        return RecordBatch(
-            connections.take(order), features.take(order, axis=0), epoch, now, ends_capture, *events
-        )
+        return RecordBatch(connections, features, epoch, now, ends_capture, *events)
 
 
 def _take_events(events: Any) -> NDArray[Any]:

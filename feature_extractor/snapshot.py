@@ -124,7 +124,6 @@ def write_connection(row: ConnectionFeatures, flow: Flow) -> None:
         flow.odd_flags,
     )
     row.to_group, row.auth_failures = is_group_address(peer(flow).address), outcome.auth_failures(flow)
-    row.link_proven, row.link_rest = flow.link_proven, flow.link_rest
 
 
 @kernel

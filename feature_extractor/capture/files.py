@@ -9,19 +9,29 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from feature_extractor.capture.frames import MAX_FRAME, FrameBatch
+from feature_extractor.capture.frames import MAX_FRAME, NO_TIME, FrameBatch
 from feature_extractor.capture.walker import MAX_INTERFACES, Format, Walk, Walker, walk
 from feature_extractor.compiled.layout import SECOND, allocate
+from feature_extractor.decode.wiring import LINK_TYPES
 from feature_extractor.errors import InputError
 
 STDIN = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
-_READ_SIZE = 1 << 19  # still in the processor's cache when it is decoded
+_READ_SIZE = 1 << 18  # still in the processor's cache when it is decoded
 _PEEK_SIZE = 1 << 13
 _DAMAGE = {
     Walk.NOT_A_CAPTURE: "has a damaged section header",
     Walk.BAD_LENGTH: f"has a record of impossible length (the limit is {MAX_FRAME:,} bytes)",
     Walk.BAD_INTERFACE: f"has a packet of an undeclared interface, or over {MAX_INTERFACES:,} interfaces",
+}
+_OTHER_FORMATS = {
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd: use `zstdcat FILE | meterwatch ... -`",
+    b"\xfd7zXZ": "is compressed with xz: use `xzcat FILE | meterwatch ... -`",
+    b"BZh": "is compressed with bzip2: use `bzcat FILE | meterwatch ... -`",
+    b"\x04\x22\x4d\x18": "is compressed with LZ4: use `lz4cat FILE | meterwatch ... -`",
+    b"PK\x03\x04": "is a zip archive: unpack it first",
+    b"snoop": "is a snoop capture: convert it with `editcap -F pcapng`",
+    b"GMBU": "is a Network Monitor capture: convert it with `editcap -F pcapng`",
 }
 
 
@@ -35,6 +45,17 @@ def is_capture(path: Path) -> bool:
     except NotACapture:
         return False
     return True
+
+
+def _name(path: Path) -> str:
+    return "standard input" if str(path) == STDIN else str(path)
+
+
+def _what_it_is(opening: bytes, problem: str) -> str:
+    if not opening:
+        return problem or "is empty"
+    known = (words for magic, words in _OTHER_FORMATS.items() if opening.startswith(magic))
+    return next(known, "not a pcap or pcapng file")
 
 
 class CaptureFiles:
@@ -55,17 +76,26 @@ class CaptureFiles:
 
     def fill(self) -> Iterator[None]:
         batch, bytes_before = self.batch[0], 0
+        undecodable, any_decodable = [], False
         for start, path in self._files:
-            if start is not None and start < self._last_ts - SECOND:
+            if start is not None and NO_TIME < start < self._last_ts - SECOND:
                 yield from self._end_capture()
-            position = 0
+            position, link_types = 0, set[int]()
             for position in self._walk(path, self._read_size, self.warnings):
-                if batch["count"]:
-                    self._last_ts = int(batch["frames"][batch["count"] - 1]["ts"])
+                if len(frames := batch["frames"][: batch["count"]]):
+                    if link_types.isdisjoint(LINK_TYPES):
+                        link_types.update(frames["link_type"].tolist())
+                    self._last_ts = int(frames["ts"][-1])
                     yield
                 self.on_progress(bytes_before + position)
             bytes_before += position
-        batch["ends_stream"] = True
+            if not link_types.isdisjoint(LINK_TYPES):
+                any_decodable = True
+            elif link_types:
+                undecodable.append(f"{_name(path)}: link type {min(link_types)} is not supported")
+        if undecodable and not any_decodable:
+            raise InputError(f"{undecodable[0]}, so no packet could be decoded")
+        self.warnings += undecodable
         yield from self._end_capture()
 
     def _end_capture(self) -> Iterator[None]:
@@ -94,11 +124,12 @@ class CaptureFiles:
 
     def _first_time(self, path: Path) -> int:
         with closing(self._walk(path, _PEEK_SIZE, [])) as steps:
-            return next((int(self.batch["frames"][0, 0]["ts"]) for _ in steps if self.batch["count"]), 0)
+            times = (int(self.batch["frames"][0, 0]["ts"]) for _ in steps if self.batch["count"])
+            return next(times, NO_TIME)
 
     def _walk(self, path: Path, read_size: int, warnings: list[str]) -> Any:
         """Fill the batch again and again, yielding the position in the file each time."""
-        name, piped = ("standard input", True) if str(path) == STDIN else (str(path), False)
+        name, piped = _name(path), str(path) == STDIN
         state = allocate(Walker)
         walker, data, step = state[0], self.batch["data"][0], walk.bind(state, self.batch)
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as raw:
@@ -120,7 +151,6 @@ class CaptureFiles:
                 outcome = step()
                 yield raw.tell() if seekable else 0
         if walker["format"] == Format.UNKNOWN:
-            empty = not walker["end"] and not problem
-            raise NotACapture(f"{name}: {'is empty' if empty else 'not a pcap or pcapng file'}")
+            raise NotACapture(f"{name}: {_what_it_is(data[: walker['end']][:8].tobytes(), problem)}")
         if problem := problem or _DAMAGE.get(Walk(outcome), ""):
             warnings.append(f"{name} {problem}; the packets before that were read")

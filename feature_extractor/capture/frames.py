@@ -11,10 +11,11 @@ from feature_extractor.compiled.layout import Bool, Bytes, Int32, Int64
 MAX_FRAME = 1 << 20
 BATCH_BYTES = 4 * MAX_FRAME
 BATCH_FRAMES = 4096
+NO_TIME = -1
 
 
 class Frame:
-    ts: Int64  # epoch nanoseconds
+    ts: Int64  # epoch nanoseconds, or NO_TIME
     start: Int32  # in the batch's data
     size: Int32  # as captured
     wire_size: Int32
@@ -27,7 +28,6 @@ class FrameBatch:
     is_live: Bool
     idle_until: Int64  # live capture: no frame older than this is still to come
     ends_capture: Bool  # what follows, if anything, is another capture
-    ends_stream: Bool
     frames: Annotated[list[Frame], BATCH_FRAMES]
     data: Annotated[Bytes, BATCH_BYTES]
 

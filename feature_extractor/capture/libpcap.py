@@ -1,17 +1,19 @@
 """The few libpcap calls that live capture needs."""
 
 import ctypes
-from functools import cache
+from functools import cache, cached_property
 
 from feature_extractor.capture.frames import FrameBatch, add_frame
 from feature_extractor.compiled.intrinsics import copy_from_c
 from feature_extractor.compiled.jit import Entry
 from feature_extractor.compiled.layout import SECOND, Int32, Int64
+from feature_extractor.decode.wiring import LINK_TYPES
 from feature_extractor.errors import InputError
 
 SNAP_LENGTH = 1 << 17  # offloading merges segments into frames of 64 KiB and a little more
 _KERNEL_BUFFER = 16 << 20
 _BLOCK_TIMEOUT_MS = 50
+DELIVERY_LAG = 5 * _BLOCK_TIMEOUT_MS * SECOND // 2000  # a part-filled block waits up to two timeouts
 _NANOSECONDS = 1
 _NETMASK_UNKNOWN = 0xFFFFFFFF
 _PERMISSION_DENIED = -8
@@ -53,7 +55,7 @@ def library() -> ctypes.CDLL:
             loaded = ctypes.CDLL(name)
         except OSError:
             continue
-        loaded.pcap_create.restype = ctypes.c_void_p
+        loaded.pcap_create.restype = loaded.pcap_get_required_select_timeout.restype = ctypes.c_void_p
         loaded.pcap_geterr.restype = loaded.pcap_statustostr.restype = ctypes.c_char_p
         return loaded
     raise InputError("live capture needs libpcap: install the package libpcap0.8")
@@ -80,8 +82,6 @@ class Handle:
             self.close()
             raise
         pcap.pcap_setnonblock(handle, 1, message)
-        self.link_type: int = pcap.pcap_datalink(handle)
-        self._callback = ctypes.c_void_p(receive_frame.address)
         self._drops_counted = 0
 
     def _activate(self, interface: str) -> None:
@@ -92,6 +92,9 @@ class Handle:
             raise InterfaceDown(
                 f"cannot capture on {interface}: {self._pcap.pcap_statustostr(status).decode()}"
             )
+        self.link_type: int = self._pcap.pcap_datalink(self._handle)
+        if self.link_type not in LINK_TYPES:
+            raise InputError(f"cannot capture on {interface}: link type {self.link_type} is not supported")
 
     def _filter(self, bpf: str) -> None:
         if not bpf:
@@ -104,12 +107,19 @@ class Handle:
         if failed:
             raise InputError(f"bad capture filter {bpf!r}: {pcap.pcap_geterr(self._handle).decode()}")
 
+    @cached_property
+    def _callback(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(receive_frame.address)
+
     def fileno(self) -> int:
         return self._pcap.pcap_get_selectable_fd(self._handle)
 
     def dispatch(self, most: int, inbox: ctypes.c_void_p) -> int:
         """Move waiting frames to the inbox. Returns their number, or less than 0 if the interface is gone."""
-        return self._pcap.pcap_dispatch(self._handle, most, self._callback, inbox)
+        received = self._pcap.pcap_dispatch(self._handle, most, self._callback, inbox)
+        # Asking for a timeout is libpcap's only sign that an interface went down and still exists.
+        is_down = received == 0 and self._pcap.pcap_get_required_select_timeout(self._handle)
+        return -1 if is_down else received
 
     def new_drops(self) -> int:
         """Frames that the kernel had no room for since the last call."""

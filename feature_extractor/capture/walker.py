@@ -3,10 +3,10 @@
 from enum import IntEnum
 from typing import Annotated
 
-from feature_extractor.capture.frames import BATCH_FRAMES, MAX_FRAME, FrameBatch, add_frame
+from feature_extractor.capture.frames import BATCH_FRAMES, MAX_FRAME, NO_TIME, FrameBatch, add_frame
 from feature_extractor.compiled.jit import Entry, kernel
 from feature_extractor.compiled.layout import SECOND, Bool, Bytes, Int8, Int32, Int64
-from feature_extractor.compiled.octets import little_endian, u8, u32
+from feature_extractor.compiled.octets import signed, u8, u32, u32_little, unsigned
 
 MAX_INTERFACES = 4096
 
@@ -45,14 +45,13 @@ class Walker:
     format: Int8
     big_endian: Bool
     record_header_size: Int64
-    last_ts: Int64
     interface_count: Int64
     interfaces: Annotated[list[Interface], MAX_INTERFACES]
 
 
 @kernel
 def _word(walker: Walker, data: Bytes, at: int) -> int:
-    return u32(data, at) if walker.big_endian else little_endian(data, at, 4)
+    return u32(data, at) if walker.big_endian else u32_little(data, at)
 
 
 @kernel
@@ -127,7 +126,8 @@ def _interface_block(walker: Walker, block: Bytes) -> Walk:
 
 @kernel
 def _timestamp(interface: Interface, ticks: int) -> int:
-    seconds, rest = divmod(ticks, interface.ticks_per_second)
+    whole, rest = divmod(unsigned(ticks), unsigned(interface.ticks_per_second))
+    seconds = signed(whole)
     seconds = min(max(seconds + interface.offset_seconds, 0), _LAST_SECOND)
     return seconds * SECOND + round(rest * (SECOND / interface.ticks_per_second))
 
@@ -144,14 +144,14 @@ def _packet_block(walker: Walker, batch: FrameBatch, block: Bytes, kind: int) ->
     if number >= walker.interface_count:
         return Walk.BAD_INTERFACE
     interface, wire_size = walker.interfaces[number], _word(walker, block, header - 4)
-    if kind == _SIMPLE_PACKET:  # it has no time of its own
-        size = min(wire_size, room, interface.snap_length or room)
+    if kind == _SIMPLE_PACKET:
+        size, ts = min(wire_size, room, interface.snap_length or room), NO_TIME
     else:
         size = _word(walker, block, 20)
-        walker.last_ts = _timestamp(interface, _word(walker, block, 12) << 32 | _word(walker, block, 16))
+        ts = _timestamp(interface, _word(walker, block, 12) << 32 | _word(walker, block, 16))
     if size > room:
         return Walk.BAD_LENGTH
-    add_frame(batch, walker.last_ts, walker.at + header, size, wire_size, interface.link_type)
+    add_frame(batch, ts, walker.at + header, size, wire_size, interface.link_type)
     return Walk.ADVANCED
 
 

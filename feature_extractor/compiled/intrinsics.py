@@ -1,4 +1,4 @@
-"""Machine operations that Python has no spelling for. `compiler` supplies their code."""
+"""Machine operations that Python has no spelling for. `lowering` supplies their code."""
 
 from enum import IntEnum
 from typing import TypeVar
@@ -23,6 +23,14 @@ def copy_from_c(target: Bytes, address: int) -> None:
 
 def prefetch(array: object, index: int) -> None:
     """Start fetching an element into the cache. The tables outgrow it, and waiting is the main cost."""
+
+
+def accumulate(totals: object, changes: object) -> None:
+    """Add one record of Float32 fields to another, all at once. No total goes below zero."""
+
+
+def scale(totals: object, factor: float) -> None:
+    """Multiply a record of Float32 fields, all at once. What falls below a millionth becomes zero."""
 
 
 def folded_product(left: int, right: int) -> int:  # type: ignore[empty-body]

@@ -44,7 +44,7 @@ class Entry:
         return _engine().get_function_address(self._name)
 
     def bind(self, *records: Any) -> Callable[..., int]:
-        """The kernel as a function of its remaining, integer, arguments."""
+        """The kernel as a function of its remaining arguments: integers, or the addresses of records."""
         native, pointers = self._prototype(self.address), [record.ctypes for record in records]
 
         def call(*integers: int) -> int:

@@ -8,26 +8,28 @@ from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import Bytes
 
 signed: Any = np.int64
+unsigned: Any = np.uint64
 
 
-@kernel
+# `lowering` turns each of these five into one bounds check and one load.
 def u8(data: Bytes, at: int) -> int:
-    return signed(data[np.uint64(at)])  # an unsigned index never counts from the end
+    return big_endian(data, at, 1)
 
 
-@kernel
 def u16(data: Bytes, at: int) -> int:
-    return u8(data, at) << 8 | u8(data, at + 1)
+    return big_endian(data, at, 2)
 
 
-@kernel
 def u32(data: Bytes, at: int) -> int:
-    return u16(data, at) << 16 | u16(data, at + 2)
+    return big_endian(data, at, 4)
 
 
-@kernel
+def u32_little(data: Bytes, at: int) -> int:
+    return little_endian(data, at, 4)
+
+
 def i64(data: Bytes, at: int) -> int:
-    return u32(data, at) << 32 | u32(data, at + 4)
+    return big_endian(data, at, 8)
 
 
 @kernel

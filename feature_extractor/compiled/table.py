@@ -10,10 +10,13 @@ from feature_extractor.compiled.intrinsics import clear, prefetch
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import NONE, Bool, Int32, Int64
 
+_UNLISTED = -1
+
 
 class Slot:
     key: Int64
     chain: Int32  # the next slot in this bucket, or the next free one
+    before: Int32  # the previous one, so that removing a slot need not wait for others to be read
 
 
 class QueuedSlot(Slot):
@@ -72,7 +75,7 @@ def insert(table: Any, key: int) -> int:
     slot, bucket = table.slots[index], key & (len(table.buckets) - 1)
     clear(slot)
     slot.key, slot.chain = key, table.buckets[bucket]
-    table.buckets[bucket] = index
+    table.slots[slot.chain].before = table.buckets[bucket] = index
     table.size += 1
     return index
 
@@ -81,15 +84,13 @@ def insert(table: Any, key: int) -> int:
 def unlist(table: Any, index: int) -> None:
     """Make a slot unfindable. It stays in use until it is removed."""
     slot = table.slots[index]
-    bucket = slot.key & (len(table.buckets) - 1)
-    before = table.buckets[bucket]
-    if before == index:
-        table.buckets[bucket] = slot.chain
+    if slot.before == _UNLISTED:
         return
-    while before != NONE and table.slots[before].chain != index:
-        before = table.slots[before].chain
-    if before != NONE:
-        table.slots[before].chain = slot.chain
+    if slot.before == NONE:
+        table.buckets[slot.key & (len(table.buckets) - 1)] = slot.chain
+    else:
+        table.slots[slot.before].chain = slot.chain
+    table.slots[slot.chain].before, slot.before = slot.before, _UNLISTED
 
 
 @kernel
@@ -154,7 +155,7 @@ def _forget_one(memory: Any) -> None:
             slot.recalled = False
     memory.regulars -= slot.regular
     remove(memory, memory.hand + 0)
-    expect(memory, memory.slots[(memory.hand + 8) % len(memory.slots)].key)
+    expect(memory, memory.slots[(memory.hand + 16) % len(memory.slots)].key)
 
 
 @kernel

@@ -82,6 +82,13 @@ def decode(packet: Packet, outer: Packet, data: Bytes, layer: Layer) -> Layer:
     `outer` is scratch space for that.
     """
     in_udp_tunnel, headers = False, 0
+    # The usual headers go in a straight line, which the processor predicts far better than the loop.
+    if layer == Layer.ETHERNET:
+        layer, headers = link.ethernet(packet, data), 1
+    if layer == Layer.IP:
+        layer, headers = ip.ip(packet, data), headers + 1
+    if layer == Layer.TCP:
+        return transport.tcp(packet, data)
     while layer > Layer.FRAGMENT:
         was_udp = layer == Layer.UDP
         headers += 1

@@ -65,6 +65,8 @@ def loopback(packet: Packet, data: Bytes) -> Layer:
     if lacks(packet, data, 4):
         return Layer.SKIPPED
     family = u8(data, packet.at) | u8(data, packet.at + 3)  # in the writer's byte order
+    if u16(data, packet.at + 2) >= 0x0800:  # some systems write an ethertype
+        return _typed_header(packet, data, 4, 2)
     packet.at += 4
     return Layer.IP if family in (2, 10, 23, 24, 28, 30) else skip(packet, Skip.NOT_IP)
 

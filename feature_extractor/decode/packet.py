@@ -73,7 +73,9 @@ class Packet:
     frames: Int64  # more than one when reassembled
     at: Int64  # the next header, and at last the payload
     end: Int64  # where the headers say the packet ends, which may be past what was captured
+    layer: Int8  # where decoding ended
     skip: Int8
+    key: Int64  # in the flow table
     network: Int64  # a digest of the VLANs and virtual networks it travelled in
     link_source: Int64  # hardware addresses, where the link has them
     link_target: Int64

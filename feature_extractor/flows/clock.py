@@ -29,3 +29,9 @@ def advance(clock: Clock, ts: int) -> None:
         elif ahead > _LONGEST_JUMP:
             clock.offset -= ahead - _LONGEST_JUMP
     clock.now = max(clock.now, ts + clock.offset)
+
+
+@kernel
+def epoch(clock: Clock) -> int:
+    """The timestamp that `now` stands for, or 0 before there has been one."""
+    return clock.now - clock.offset if clock.running else 0

@@ -104,7 +104,6 @@ class Flow(QueuedSlot):
     refused_by_icmp: Bool
     solicited: Bool  # an ICMP message that answers a known connection
     second_of_tuple: Bool  # the same addresses and ports are in use on another VLAN
-    link_proven: Bool
     kdd_outcome: Int8
     deadline: Int64
     id: Int64
@@ -115,7 +114,6 @@ class Flow(QueuedSlot):
     icmp_replies: Int32
     urgent: Int32
     wrong_fragments: Int32
-    link_rest: Int32  # seconds since the previous connection on this link
     ends: Annotated[list[Endpoint], 2]
     content: Content
     metering: Session

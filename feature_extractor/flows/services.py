@@ -27,6 +27,7 @@ _ICMPV6_SERVICES = {
     0x0103: "urh_i", 0x0104: "urp_i", 0x0300: "tim_i", 0x0301: "tim_i", 0x8000: "eco_i", 0x8100: "ecr_i",
     0x8900: "red_i",
 }  # fmt: skip
+_QUERY_PORTS = (53, 123)
 _FIRST_PRIVATE_PORT = 49152
 _FIRST_EPHEMERAL_PORT = 32768
 # Metering, industrial, database and remote-access servers that listen above 1023.
@@ -61,3 +62,9 @@ def sent_by_server(protocol: int, source_port: int, target_port: int) -> bool:
     """A guess for a first packet that is no SYN. A first datagram is usually a request, so UDP needs more."""
     rank = _SERVER_RANK[source_port]
     return protocol not in (ICMP, ICMPV6) and rank > max(_SERVER_RANK[target_port], protocol == UDP)
+
+
+@kernel
+def is_query(client_port: int, server_port: int) -> bool:
+    """DNS or NTP from a socket that was opened for one question, and whose port will be handed out again."""
+    return client_port >= _FIRST_EPHEMERAL_PORT and server_port in _QUERY_PORTS

@@ -6,11 +6,12 @@ from typing import Annotated
 from feature_extractor.compiled.intrinsics import copy, mix
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Int32, Int64
-from feature_extractor.compiled.table import Queue, Table, dequeue, enqueue, find, insert, remove
+from feature_extractor.compiled.table import Queue, Table, dequeue, enqueue, expect, find, insert, remove
 from feature_extractor.decode.packet import (
     ACK,
     SYN,
     TCP,
+    UDP,
     Address,
     Packet,
     is_group_address,
@@ -19,7 +20,7 @@ from feature_extractor.decode.packet import (
 )
 from feature_extractor.flows import tcp
 from feature_extractor.flows.flow import ORIGINATOR, RESPONDER, Flow
-from feature_extractor.flows.services import sent_by_server, service
+from feature_extractor.flows.services import is_query, sent_by_server, service
 
 MAX_FLOWS = 1 << 16
 NEVER = (1 << 63) - 1
@@ -65,6 +66,15 @@ def flow_key(
 
 
 @kernel
+def expect_packet(flows: FlowTable, packet: Packet) -> None:
+    """Give a decoded packet its key, some time before `look_up`."""
+    packet.key = flow_key(
+        flows.secret, packet.protocol, packet.source, packet.source_port, packet.target, packet.target_port
+    )
+    expect(flows, packet.key)
+
+
+@kernel
 def side_of(flow: Flow, packet: Packet) -> int:
     originator = flow.ends[ORIGINATOR]
     if originator.port != packet.source_port or not same_address(originator.address, packet.source):
@@ -75,7 +85,7 @@ def side_of(flow: Flow, packet: Packet) -> int:
 
 @kernel
 def _network_tag(packet: Packet) -> int:
-    return packet.network % 0x7FFFFFFF
+    return (packet.network ^ packet.network >> 31) & 0x7FFFFFFF
 
 
 @kernel
@@ -84,9 +94,7 @@ def look_up(flows: FlowTable, packet: Packet) -> tuple[int, int, bool]:
 
     A reply may come back on another VLAN. But the same end heard on two VLANs is two connections.
     """
-    key = flow_key(
-        flows.secret, packet.protocol, packet.source, packet.source_port, packet.target, packet.target_port
-    )
+    key = packet.key
     index, clash = find(flows, key), False
     if index != NONE:
         flow = flows.slots[index]
@@ -177,10 +185,25 @@ def is_resting(flow: Flow) -> bool:
 
 
 @kernel
+def _is_answered_query(flow: Flow) -> bool:
+    client, server = flow.ends[ORIGINATOR], flow.ends[RESPONDER]
+    one_each_way = flow.protocol == UDP and client.packets == 1 and server.packets == 1
+    return one_each_way and is_query(client.port + 0, server.port + 0)
+
+
+@kernel
+def is_superseded(flow: Flow, packet: Packet) -> bool:
+    """Whether this packet opens another connection on the flow's ports."""
+    if packet.protocol == TCP:
+        return packet.tcp_flags & (SYN | ACK) == SYN and tcp.starts_anew(flow, side_of(flow, packet), packet)
+    return flow.queue == Wait.CLOSED and side_of(flow, packet) == ORIGINATOR
+
+
+@kernel
 def rest(flows: FlowTable, index: int, now: int) -> None:
     flow = flows.slots[index]
     if flow.protocol != TCP:
-        queue = Wait.DATAGRAM
+        queue = Wait.CLOSED if _is_answered_query(flow) else Wait.DATAGRAM
     elif tcp.is_closed(flow):
         queue = Wait.CLOSED
     else:
@@ -196,6 +219,7 @@ def discard(flows: FlowTable, index: int) -> None:
     flows.seconds_of_tuple -= flow.second_of_tuple
     dequeue(flows, flows.queues[flow.queue], index)
     remove(flows, index)
+    expect(flows, flows.slots[flows.queues[flow.queue].oldest].key)  # likely the next to go
 
 
 @kernel

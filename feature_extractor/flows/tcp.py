@@ -50,8 +50,6 @@ def flag(flow: Flow) -> int:
 def starts_anew(flow: Flow, side: int, packet: Packet) -> bool:
     """Whether this SYN opens another connection on the same ports, rather than repeating the first."""
     sender = flow.ends[side]
-    if packet.tcp_flags & (SYN | ACK) != SYN:
-        return False
     if not sender.has_base:
         return is_closed(flow) or not flow.ends[1 - side].sent_syn
     finished = is_closed(flow) and sender.sent_ack and is_established(flow)
@@ -110,7 +108,7 @@ def update(flow: Flow, side: int, packet: Packet) -> int:
     end.sent_syn |= flags & SYN != 0
     end.sent_fin |= flags & FIN != 0
     end.sent_ack |= flags & (SYN | ACK) == ACK
-    start = end.highest + (first_byte - end.base - end.highest + _WRAP // 2) % _WRAP - _WRAP // 2
+    start = end.highest + (first_byte - end.base - end.highest << 32 >> 32)  # the nearer way round
     if packet.end > packet.at:
         _count_payload(end, start, start + packet.end - packet.at)
     return start

@@ -9,7 +9,7 @@ from feature_extractor.metering import c1222, dlms, hdlc, spools
 from feature_extractor.metering.encoding import IMPOSSIBLE, MISSING, length, peek
 from feature_extractor.metering.session import C1222, HDLC, NOT_METERING, UNDECIDED, WRAPPER
 from feature_extractor.metering.spools import FRAME, HEAD_SIZE
-from feature_extractor.metering.state import Meters, note_malformed
+from feature_extractor.metering.state import Meters, is_expected, note_malformed
 
 _WRAPPER_HEADER = 8
 _LOOKS_ON_OTHER_PORTS = 4
@@ -53,7 +53,7 @@ def _recognise(data: Bytes, expected: bool) -> int:
 
 @kernel
 def _decide(meters: Meters, flow: Flow, data: Bytes) -> None:
-    session, expected = flow.metering, meters.ports[flow.ends[0].port] + meters.ports[flow.ends[1].port] > 0
+    session, expected = flow.metering, is_expected(meters, flow)
     session.framing = _recognise(data, expected)
     if session.framing != UNDECIDED:
         for side in range(2):

@@ -7,8 +7,8 @@ from feature_extractor.compiled.intrinsics import copy, mix
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import SECOND, Bool, Bytes, Int8, Int16, Int32, Int64
 from feature_extractor.compiled.octets import u8
-from feature_extractor.compiled.table import Memory, RecalledSlot, recall
-from feature_extractor.flows.flow import Endpoint, Flow
+from feature_extractor.compiled.table import Memory, RecalledSlot, expect, expect_slot, recall
+from feature_extractor.flows.flow import ORIGINATOR, RESPONDER, Endpoint, Flow
 from feature_extractor.metering.deeds import Deed
 from feature_extractor.metering.session import C1222, NO_REQUEST
 from feature_extractor.metering.spools import Spools
@@ -58,6 +58,8 @@ class Meters:
     frames: Int64
     malformed: Int64
     ports: Annotated[list[Int8], 1 << 16]  # 1 where metering traffic is expected
+    last_meter_name: Int64
+    last_client_name: Int64
     message: Message
     events: events.Events
     spools: Spools
@@ -145,12 +147,35 @@ def note_hidden_change(meters: Meters, flow: Flow, deed: Deed, size: int) -> Non
 
 
 @kernel
+def is_expected(meters: Meters, flow: Flow) -> bool:
+    return meters.ports[flow.ends[RESPONDER].port] != 0 or meters.ports[flow.ends[ORIGINATOR].port] != 0
+
+
+@kernel
+def _keys(meters: Meters, flow: Flow, end: Endpoint) -> tuple[int, int]:
+    """Of the meter at `end` and of its association, under the names that were seen last."""
+    host = 0 if flow.metering.framing == C1222 else mix(meters.secret, end.address.high, end.address.low)
+    meter = mix(meters.secret, host, meters.last_meter_name)
+    return meter, mix(meters.secret, meter, meters.last_client_name)
+
+
+@kernel
+def expect_association(meters: Meters, flow: Flow) -> None:
+    """A hint during a handshake. Most meters of a fleet go by the same names."""
+    if is_expected(meters, flow):
+        _, key = _keys(meters, flow, flow.ends[RESPONDER])
+        if flow.ends[RESPONDER].sent_syn:
+            expect_slot(meters.associations, key)
+        else:
+            expect(meters.associations, key)
+
+
+@kernel
 def address(meters: Meters, flow: Flow, client: int, client_name: int) -> Association:
     """Find the message's association. A C12.22 title names a meter wherever it is."""
-    message, end = meters.message, flow.ends[1 - client]
-    host = 0 if flow.metering.framing == C1222 else mix(meters.secret, end.address.high, end.address.low)
-    meter = mix(meters.secret, host, message.names[1 - client])
-    message.association = recall(meters.associations, mix(meters.secret, meter, client_name))
+    meters.last_meter_name, meters.last_client_name = meters.message.names[1 - client], client_name
+    meter, key = _keys(meters, flow, flow.ends[1 - client])
+    meters.message.association = recall(meters.associations, key)
     flow.metering.client = client
     known = association(meters)
     if not known.meter:

@@ -1,0 +1,166 @@
+"""The machine code of the intrinsics and byte readers. It needs numba, so only the compiler imports it."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
+
+from feature_extractor.compiled import intrinsics, octets
+
+_CACHE_LINE = 64
+_NEGLIGIBLE = 1e-6
+types: Any = numba.types
+
+
+@type_callable(intrinsics.clear)
+def _type_clear(_: Any) -> Any:
+    return lambda record: types.void
+
+
+@lower_builtin(intrinsics.clear, types.Record)
+def _clear(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    cgutils.memset(builder, arguments[0], context.get_constant(types.intp, signature.args[0].size), 0)
+    return context.get_dummy_value()
+
+
+@type_callable(intrinsics.copy)
+def _type_copy(_: Any) -> Any:
+    return lambda target, source: types.void if target == source else None
+
+
+@lower_builtin(intrinsics.copy, types.Record, types.Record)
+def _copy(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    cgutils.raw_memcpy(
+        builder, arguments[0], arguments[1], context.get_constant(types.intp, signature.args[0].size), 1
+    )
+    return context.get_dummy_value()
+
+
+@type_callable(intrinsics.prefetch)
+def _type_prefetch(_: Any) -> Any:
+    return lambda array, index: types.void(array, types.int64)
+
+
+@lower_builtin(intrinsics.prefetch, types.Array, types.int64)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array, word = context.make_array(signature.args[0])(context, builder, arguments[0]), cgutils.int32_t
+    element = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    size = context.get_abi_sizeof(context.get_data_type(signature.args[0].dtype))
+    for offset in {*range(0, size, _CACHE_LINE), size - 1} if size > 8 else {0}:
+        builder.call(instruction, [builder.gep(element, [word(offset)]), word(0), word(3), word(1)])
+    return context.get_dummy_value()
+
+
+@type_callable(intrinsics.folded_product)
+def _type_folded_product(_: Any) -> Any:
+    return lambda left, right: types.int64(types.int64, types.int64)
+
+
+@lower_builtin(intrinsics.folded_product, types.int64, types.int64)
+def _folded_product(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    wide, word = ir.IntType(128), ir.IntType(64)
+    product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+    return builder.xor(builder.trunc(product, word), builder.trunc(builder.lshr(product, wide(64)), word))
+
+
+@type_callable(intrinsics.copy_from_c)
+def _type_copy_from_c(_: Any) -> Any:
+    return lambda target, address: types.void(target, types.int64)
+
+
+@lower_builtin(intrinsics.copy_from_c, types.Array, types.int64)
+def _copy_from_c(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    target = context.make_array(signature.args[0])(context, builder, arguments[0])
+    source = builder.inttoptr(arguments[1], target.data.type)
+    cgutils.raw_memcpy(builder, target.data, source, target.nitems, 1)
+    return context.get_dummy_value()
+
+
+@type_callable(intrinsics.member)
+def _type_member(_: Any) -> Any:
+    return lambda enum, value: enum.member_type(enum, types.int64)
+
+
+@lower_builtin(intrinsics.member, types.IntEnumClass, types.int64)
+def _member(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return arguments[1]
+
+
+def _as_vector(builder: Any, record: Any, kind: Any) -> tuple[Any, Any]:
+    """A record's Float32 fields as one value, and the pointer that it was loaded from."""
+    pointer = builder.bitcast(record, ir.VectorType(ir.FloatType(), kind.size // 4).as_pointer())
+    return builder.load(pointer, align=4), pointer
+
+
+def _store_above(builder: Any, values: Any, least: float, pointer: Any) -> None:
+    floor, zeros = (ir.Constant(values.type, [value] * values.type.count) for value in (least, 0.0))
+    builder.store(builder.select(builder.fcmp_ordered(">", values, floor), values, zeros), pointer, align=4)
+
+
+@type_callable(intrinsics.accumulate)
+def _type_accumulate(_: Any) -> Any:
+    return lambda totals, changes: types.void if totals == changes else None
+
+
+@lower_builtin(intrinsics.accumulate, types.Record, types.Record)
+def _accumulate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (totals, pointer), (changes, _) = (_as_vector(builder, record, signature.args[0]) for record in arguments)
+    _store_above(builder, builder.fadd(totals, changes), 0.0, pointer)
+    return context.get_dummy_value()
+
+
+@type_callable(intrinsics.scale)
+def _type_scale(_: Any) -> Any:
+    return lambda totals, factor: types.void(totals, types.float32)
+
+
+@lower_builtin(intrinsics.scale, types.Record, types.float32)
+def _scale(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    totals, pointer = _as_vector(builder, arguments[0], signature.args[0])
+    factors = totals
+    for lane in range(totals.type.count):
+        factors = builder.insert_element(factors, arguments[1], cgutils.int32_t(lane))
+    _store_above(builder, builder.fmul(totals, factors), _NEGLIGIBLE, pointer)
+    return context.get_dummy_value()
+
+
+def _define_reader(function: Callable[..., int], size: int, swapped: bool) -> None:
+    @type_callable(function)
+    def _type(_: Any) -> Any:
+        return lambda data, at: types.int64(data, types.int64) if data.layout == "C" else None
+
+    @lower_builtin(function, types.Array, types.int64)
+    def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, at = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1]
+        length = builder.extract_value(data.shape, 0)
+        cgutils.do_boundscheck(context, builder, at, builder.sub(length, at.type(size - 1)))
+        pointer = builder.bitcast(builder.gep(data.data, [at]), ir.IntType(8 * size).as_pointer())
+        value = builder.load(pointer, align=1)
+        return builder.zext(builder.bswap(value) if swapped else value, at.type)
+
+
+# Every supported processor is little-endian.
+_define_reader(octets.u8, 1, swapped=False)
+_define_reader(octets.u16, 2, swapped=True)
+_define_reader(octets.u32, 4, swapped=True)
+_define_reader(octets.u32_little, 4, swapped=False)
+_define_reader(octets.i64, 8, swapped=True)
+
+
+@lower_builtin(operator.getitem, types.NestedArray, types.int8)
+@lower_builtin(operator.getitem, types.NestedArray, types.int16)
+@lower_builtin(operator.getitem, types.NestedArray, types.int32)
+@lower_builtin(operator.getitem, types.NestedArray, types.int64)
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A negative index is out of bounds, rather than counted from the end: safer, and faster."""
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    by_unsigned = context.get_function(
+        operator.getitem, signature.return_type(signature.args[0], types.uint64)
+    )
+    return by_unsigned(builder, [arguments[0], index])
