@@ -8,7 +8,7 @@ from feature_extractor.addresses import address_text
 from feature_extractor.columns import KDD_COLUMNS
 from feature_extractor.compiled.jit import Entry, kernel
 from feature_extractor.compiled.layout import Bytes, Int64, allocate
-from feature_extractor.compiled.octets import copy_bytes
+from feature_extractor.compiled.octets import signed, unsigned
 from feature_extractor.decode.packet import IPV4_PREFIX
 from feature_extractor.pipeline import BATCH_RECORDS
 from feature_extractor.records import TABLE_COLUMNS, RecordBatch
@@ -17,7 +17,7 @@ from feature_extractor.vocabulary import CATEGORIES
 Format = Literal["csv", "jsonl", "kdd"]
 
 _WORD, _ADDRESS = -1, -2  # any other notation is a number of decimals
-_LONGEST_WORD, _LONGEST_LINE = 48, 4096
+_LONGEST_WORD, _LONGEST_LINE = 48, 2048
 _FIXED_WORDS = 256
 _ZERO, _POINT = ord("0"), ord(".")
 
@@ -30,29 +30,50 @@ class _Word:
 class _Column:
     notation: Int64
     before: Int64  # the word that comes before each value
-    values: Annotated[list[Int64], BATCH_RECORDS]
+
+
+class _Row:
+    values: Annotated[list[Int64], len(TABLE_COLUMNS)]
 
 
 class _Sheet:
     column_count: Int64
     line_end: Int64
     columns: Annotated[list[_Column], len(TABLE_COLUMNS)]
+    rows: Annotated[list[_Row], BATCH_RECORDS]
     words: Annotated[list[_Word], _FIXED_WORDS + 2 * BATCH_RECORDS]
     text: Annotated[Bytes, BATCH_RECORDS * _LONGEST_LINE]
 
 
 @kernel
+def _tenth(value: int) -> int:
+    return signed(unsigned(value) // unsigned(10))
+
+
+@kernel
+def _last_digit(value: int) -> int:
+    return _ZERO + value - 10 * _tenth(value)
+
+
+@kernel
 def _put_number(text: Bytes, at: int, value: int, decimals: int) -> int:
-    digits, rest = 1, value // 10
+    if decimals == 0 and value < 10:
+        text[at] = _ZERO + value
+        return at + 1
+    if decimals == 2 and value < 1000:
+        text[at], text[at + 1] = _ZERO + _tenth(_tenth(value)), _POINT
+        text[at + 2], text[at + 3] = _last_digit(_tenth(value)), _last_digit(value)
+        return at + 4
+    digits, rest = 1, _tenth(value)
     while rest > 0 or digits <= decimals:
-        digits, rest = digits + 1, rest // 10
+        digits, rest = digits + 1, _tenth(rest)
     end = place = at + digits + (decimals > 0)
     for digit in range(digits):
         if decimals and digit == decimals:
             place -= 1
             text[place] = _POINT
         place -= 1
-        text[place], value = _ZERO + value % 10, value // 10
+        text[place], value = _last_digit(value), _tenth(value)
     return end
 
 
@@ -66,7 +87,13 @@ def _put_ipv4(text: Bytes, at: int, address: int) -> int:
 
 @kernel
 def _put_word(sheet: _Sheet, at: int, number: int) -> int:
-    return at + copy_bytes(sheet.text, at, sheet.words[number].text[: sheet.words[number].size])
+    word = sheet.words[number]
+    if word.size == 1:
+        sheet.text[at] = word.text[0]
+    else:
+        for index in range(word.size):
+            sheet.text[at + index] = word.text[index]
+    return at + word.size
 
 
 @Entry
@@ -76,7 +103,7 @@ def write_sheet(sheet: _Sheet, rows: int) -> int:
     for row in range(rows):
         for number in range(sheet.column_count):
             column = sheet.columns[number]
-            at, value = _put_word(sheet, at, column.before), column.values[row]
+            at, value = _put_word(sheet, at, column.before), sheet.rows[row].values[number]
             if column.notation >= 0:
                 at = _put_number(sheet.text, at, value, column.notation)
             elif column.notation == _ADDRESS and value >= 0:
@@ -95,6 +122,11 @@ class Exporter:
         self._sheet, self._write = memory[0], write_sheet.bind(memory)
         self._word_count = 0
         self._first_words = {name: self._add_words(list(words)) for name, words in CATEGORIES.items()}
+        is_rate = np.array([name.endswith("_rate") for name in KDD_COLUMNS])
+        self._scales = np.where(is_rate, 100, 1).astype(np.float32)
+        self._offsets = (is_rate / 2 + [self._first_words.get(name, 0) for name in KDD_COLUMNS]).astype(
+            np.float32
+        )
         closing = ""
         for column, name in zip(self._sheet["columns"], self._names, strict=False):
             column["notation"] = notation = self._notation(name)
@@ -125,20 +157,19 @@ class Exporter:
         values[ipv6] = -(first + np.arange(len(ipv6)))
         return values
 
-    def _values(self, batch: RecordBatch, name: str) -> np.ndarray:
-        if name == "ts":
-            return batch.connections["ts"] // 1000
-        if name.endswith("_ip"):
-            return self._addresses(batch.connections[name[:3]])
-        if name in (batch.connections.dtype.names or ()):
-            return batch.connections[name]
-        if name.endswith("_rate"):
-            return np.rint(batch.column(name) * 100)
-        return batch.column(name) + self._first_words.get(name, 0)
-
     def text(self, batch: RecordBatch) -> memoryview:
         """Valid until the next call."""
         self._word_count = _FIXED_WORDS
-        for values, name in zip(self._sheet["columns"]["values"], self._names, strict=False):
-            values[: len(batch)] = self._values(batch, name)
+        values, connections = (
+            self._sheet["rows"]["values"][: len(batch), : len(self._names)],
+            batch.connections,
+        )
+        values[:, -len(KDD_COLUMNS) :] = batch.features[:, : len(KDD_COLUMNS)] * self._scales + self._offsets
+        for number, name in enumerate(self._names):
+            if name == "ts":
+                values[:, number] = connections["ts"] // 1000
+            elif name.endswith("_ip"):
+                values[:, number] = self._addresses(connections[name[:3]])
+            elif name in (connections.dtype.names or ()):  # exact, where a float would round
+                values[:, number] = connections[name]
         return self._sheet["text"][: self._write(len(batch))].data

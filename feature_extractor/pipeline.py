@@ -23,7 +23,7 @@ from feature_extractor.flows.table import FlowTable, Wait
 from feature_extractor.metering.state import expect_association
 from feature_extractor.windows import kdd, live
 
-BATCH_RECORDS = 2048
+BATCH_RECORDS = 8192
 # Frames are decoded in runs, so that their flows can be on the way from memory before they are needed.
 _RUN, _FETCH_AHEAD = 64, 4
 

@@ -79,7 +79,8 @@ def eve_alert(incident: Incident, host: str | None = None) -> dict[str, Any]:
             "category": incident.category,
             "severity": _PRIORITIES[incident.severity],
             "metadata": {"mitre_technique_id": [incident.technique]},
-            "context": {name: getattr(incident, name) for name in details},
+            "context": {name: getattr(incident, name) for name in details}
+            | ({"meters": incident.meters} if incident.meters else {}),
         },
         "flow": {
             "pkts_toserver": incident.src_packets,

@@ -17,7 +17,7 @@ from feature_extractor.errors import InputError
 
 STDIN = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
-_READ_SIZE = 1 << 18  # still in the processor's cache when it is decoded
+_READ_SIZE = 1 << 19  # still in the processor's cache when it is decoded
 _PEEK_SIZE = 1 << 13
 _DAMAGE = {
     Walk.NOT_A_CAPTURE: "has a damaged section header",

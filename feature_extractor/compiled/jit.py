@@ -45,9 +45,9 @@ class Entry:
 
     def bind(self, *records: Any) -> Callable[..., int]:
         """The kernel as a function of its remaining arguments: integers, or the addresses of records."""
-        native, pointers = self._prototype(self.address), [record.ctypes for record in records]
+        native, pointers = self._prototype(self.address), [record.ctypes.data for record in records]
 
-        def call(*integers: int) -> int:
+        def call(*integers: int, _kept_alive: Any = records) -> int:
             result = native(*pointers, *integers)
             if result == OUT_OF_BOUNDS:
                 raise IndexError(f"{self._name} was stopped from reaching outside a buffer")
