@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import select
 
-from benchmarks.mosquitto_fleet import MosquittoFleet
+from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet
 from benchmarks.namespaces import CENTRE_ADDRESS, enter_centre, in_field, plug_cable
 from coordinator.registry import current_release
 from coordinator.tables import Agent, Round
@@ -30,13 +30,12 @@ from meterwatch.demo.traffic import Site, port_scan
 from models.bundle import Bundle
 
 AGENTS = ("a", "b")
-SETTINGS = {
+SETTINGS = BRIEF_TRAINING | {
     "hosts": [CENTRE_ADDRESS],
     "heartbeat_seconds": 3,
     "rounds.quorum": len(AGENTS),
     "rounds.interval_seconds": 1,
     "rounds.deadline_seconds": 120,
-    "rounds.training.epochs": 1,
     "rollout.shadow_seconds": 0.5,
 }
 

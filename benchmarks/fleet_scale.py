@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from benchmarks.crowd import Crowd
 from benchmarks.light_gateway import heartbeat, scan, small_update
@@ -23,11 +23,6 @@ from coordinator.registry import bundle_of, current_release
 from coordinator.tables import Agent, Participant, Round
 from coordinator.triage.tables import IncidentRow
 from federation.messages import Candidate, Incidents, Invitation, NewModel, Report, Update
-
-
-def count(fleet: MosquittoFleet, table: Any, *conditions: Any) -> int:
-    with fleet.database.read() as session:
-        return session.scalars(select(func.count()).select_from(table).where(*conditions)).one()
 
 
 @contextmanager
@@ -57,7 +52,7 @@ def check_in(fleet: MosquittoFleet, crowd: Crowd, sequence: int) -> None:
         for gateway, beat in zip(crowd.gateways, beats, strict=True):
             gateway.send(beat)
         crowd.run_until(
-            lambda: count(fleet, Agent, Agent.heartbeat_sequence == sequence) == len(beats), "heartbeats"
+            lambda: fleet.count(Agent, Agent.heartbeat_sequence == sequence) == len(beats), "heartbeats"
         )
 
 
@@ -76,7 +71,7 @@ def run_round(fleet: MosquittoFleet, crowd: Crowd) -> None:
         for gateway, update in zip(crowd.gateways, updates, strict=True):
             gateway.send(update)
         crowd.run_until(lambda: any(Candidate in gateway.heard for gateway in crowd.gateways), "a candidate")
-    used = count(fleet, Participant, Participant.round_id == round_.id, Participant.status == "accepted")
+    used = fleet.count(Participant, Participant.round_id == round_.id, Participant.status == "accepted")
     print(f"{used:,} of them were accepted")
     trials = min(fleet.config.rollout.shadow_agents, len(updates))
     crowd.run_until(
@@ -92,7 +87,7 @@ def run_round(fleet: MosquittoFleet, crowd: Crowd) -> None:
 
 
 def storm(fleet: MosquittoFleet, crowd: Crowd, batches: int, size: int) -> None:
-    before, total = count(fleet, IncidentRow), len(crowd.gateways) * batches * size
+    before, total = fleet.count(IncidentRow), len(crowd.gateways) * batches * size
     numbers = iter(range(before, before + total))
     for gateway in crowd.gateways:
         messages = [Incidents(incidents=[scan(next(numbers)) for _ in range(size)]) for _ in range(batches)]
@@ -101,7 +96,7 @@ def storm(fleet: MosquittoFleet, crowd: Crowd, batches: int, size: int) -> None:
         for gateway in crowd.gateways:
             gateway.send_backlog()
         crowd.run_until(lambda: not any(gateway.backlog for gateway in crowd.gateways), "receipts")
-    if (stored := count(fleet, IncidentRow) - before) != total:
+    if (stored := fleet.count(IncidentRow) - before) != total:
         raise SystemExit(f"{stored:,} of {total:,} incidents were stored")
 
 

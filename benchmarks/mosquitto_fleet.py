@@ -3,8 +3,10 @@
 import os
 import shutil
 import time
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from sqlalchemy import func, select
 
 from coordinator.admission import admit
 from coordinator.authority import Authority
@@ -13,6 +15,13 @@ from edge_agent.identity import Identity
 from federation.enrolment import Application, Token
 from meterwatch.demo.fleet import METERWATCH, LocalFleet, write_toml
 from meterwatch.demo.ports import free_ports
+
+# For runs that are about the protocol: the updates have their real size, and hardly move the model.
+BRIEF_TRAINING: dict[str, Any] = {
+    "rounds.training.epochs": 1,
+    "rounds.training.fewest_steps": 0,
+    "rounds.training.learning_rate": 1e-5,
+}
 
 
 def mosquitto() -> str | None:
@@ -33,6 +42,14 @@ class MosquittoFleet(LocalFleet):
             self.start(f"coordinator-{number}", *METERWATCH, "coordinator", "run", "--config", config)
         logs = [self.log_path(name) for name in self.processes if name.startswith("coordinator")]
         self.wait_for(lambda: all("connected to" in log.read_text() for log in logs), "the coordinators")
+
+    def count(self, table: Any, *conditions: Any) -> int:
+        with self.database.read() as session:
+            return session.scalars(select(func.count()).select_from(table).where(*conditions)).one()
+
+    def pin(self, pinned: bool) -> None:
+        with self.database.writer.begin() as connection:
+            self.operations.pin(connection, pinned)
 
     def admit(self, names: list[str]) -> list[Identity]:
         """Enrols without HTTPS, for a crowd."""

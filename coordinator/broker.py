@@ -63,7 +63,7 @@ class Broker:
     def __init__(self, config: CoordinatorConfig) -> None:
         self._config = config
         self.folder = config.state_dir / "broker"
-        self.address = config.broker.host or "localhost", config.broker.port
+        self.address = config.broker.host or "127.0.0.1", config.broker.port
         self._written: tuple[Authority, set[str], set[str]] | None = None
 
     @property

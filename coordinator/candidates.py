@@ -53,7 +53,8 @@ def _in_the_clear(
     base = session.get_one(Release, round_.base_version)
     bundle, settings = bundle_of(base), RoundSettings.model_validate(round_.settings)
     previous = bundle_of(session.get_one(Release, base.parent_version)) if base.round_id else None
-    result = server_round(bundle, updates, settings, _label_holders(session, round_.opened_at), previous)
+    trusted = _label_holders(session, round_.opened_at) | set(config.rounds.trusted)
+    result = server_round(bundle, updates, settings, trusted, previous)
     if result.weights is None or len(result.used) < round_.quorum:
         return _too_few_usable(round_, len(result.used), result.left_out)
 

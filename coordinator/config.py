@@ -65,6 +65,7 @@ class RoundsConfig(RoundSettings):
     deadline_seconds: PositiveFloat = 3600
     clients: PositiveInt = 100
     quorum: PositiveInt = 3
+    trusted: list[str] = Field(default=[])  # heard as if they held operator labels, for their imported ones
     limit: PositiveInt | None = None  # open no more rounds once this many have given a release
 
     @field_validator("training", mode="before")

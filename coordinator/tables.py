@@ -82,7 +82,9 @@ class MeterEvent(Base):
     __tablename__ = "meter_events"
     __table_args__ = (
         UniqueConstraint("agent_id", "event_id"),
-        Index("ix_meter_events_by_agent", "agent_id", "id"),
+        Index("ix_meter_events_by_agent", "agent_id", "time"),
+        Index("ix_meter_events_by_action", "action", "time", "meters"),
+        Index("ix_meter_events_by_client", "client_ip", "time"),
     )
 
     id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)

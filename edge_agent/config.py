@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from edge_agent.detection.settings import DetectionSettings
 from federation.feeds.settings import FeedSettings
 from federation.settings import ConfigPath, Section, ServiceConfig, Share, default_state_dir
 
@@ -34,6 +35,7 @@ class AgentConfig(ServiceConfig):
     outbox_incidents: PositiveInt = 20_000
     outbox_audit_events: PositiveInt = 50_000
     capture: CaptureConfig = CaptureConfig()
+    detection: DetectionSettings = DetectionSettings()
     training: TrainingConfig = TrainingConfig()
     feeds: FeedSettings = FeedSettings()
 

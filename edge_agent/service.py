@@ -12,7 +12,6 @@ from edge_agent.member import Member
 from edge_agent.outbox import AuditOutbox, IncidentOutbox, Outbox
 from edge_agent.own_traffic import is_own_traffic
 from edge_agent.releases import last_good_model
-from edge_agent.samples import SampleStore
 from edge_agent.status import Status, StatusSocket
 from edge_agent.vitals import Vitals
 from edge_agent.watch import Watch
@@ -20,6 +19,7 @@ from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.capture.live import LiveCapture
 from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
+from federation.backoff import Backoff
 from federation.feeds.fanout import Feeds
 from federation.feeds.metrics import serve_metrics
 from federation.health import Health, one_line
@@ -33,7 +33,6 @@ _STEP_SECONDS = 0.2
 _FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
 _SAVE_SECONDS = 6 * 3600
 _SAVE_EVIDENCE_SECONDS = 3600  # after an incident, whose records a verdict will need
-_RETRY_SECONDS = 600
 _COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents", "lost_audit_events")
 
 
@@ -47,8 +46,7 @@ def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> 
     config.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(sole_user_of(config.state_dir))
-        samples = SampleStore(config.samples_dir, config.training.quarantine_hours * 3600)
-        watch = Watch(source, last_good_model(config.state_dir), samples)
+        watch = Watch(source, last_good_model(config.state_dir), config)
         vitals = Vitals(
             ", ".join([path.name for path in captures] or config.capture.interfaces), config.state_dir
         )
@@ -77,6 +75,7 @@ class Agent:
         self._member: Member | None = None
         self._identity_stamp = 0
         self._saved_at, self._save_after, self._save_problem = 0.0, _SAVE_SECONDS, ""
+        self._save_retries = Backoff(10, 600)
         self._reported: object = None
         self._open: set[str] = set()  # the incidents that we have logged, and that go on
         self._follow_enrolment()
@@ -90,7 +89,7 @@ class Agent:
             if ended and (self._member is None or (exit_when_read and not any(self._outboxes))):
                 supervision.stopping.set()
         self._watch.ended.wait()
-        self._report(self._watch.collect())
+        self._collect()
         deadline = time.monotonic() + _FLUSH_SECONDS
         while self._is_connected and any(self._outboxes) and time.monotonic() < deadline:
             self._step(time.sleep)
@@ -113,14 +112,13 @@ class Agent:
         return self._member is not None and self._member.uplink.connected
 
     def _step(self, sleep: Callable[[float], object]) -> None:
-        self._report(self._watch.collect())
+        self._collect()
         self._vitals.note(self._watch.readings)
         self._status.answer(self._describe)
         self._follow_enrolment()
         self._saved_at = self._saved_at or self._watch.readings.clock
-        if self._watch.readings.clock - self._saved_at > (
-            _RETRY_SECONDS if self._save_problem else self._save_after
-        ):
+        is_due = self._watch.readings.clock - self._saved_at > self._save_after
+        if is_due or (self._save_problem and self._save_retries.attempt(time.monotonic())):
             self._save()
         if self._member is None:
             sleep(_STEP_SECONDS)
@@ -128,6 +126,10 @@ class Agent:
         state = self._watch.readings.capturing, [box.lost for box in self._outboxes], self._problems()
         news, self._reported = state != self._reported, state
         self._member.step(_STEP_SECONDS, self._health, news)
+
+    def _collect(self) -> None:
+        self._report(self._watch.collect())
+        self._audit_events.add(self._watch.collect_audit_events())
 
     def _report(self, incidents: list[Incident]) -> None:
         member = self._member
@@ -167,7 +169,7 @@ class Agent:
     def _save(self) -> None:
         self._saved_at, self._save_after, self._save_problem = self._watch.readings.clock, _SAVE_SECONDS, ""
         try:
-            self._watch.save_samples()
+            self._watch.save()
         except OSError as error:
             self._save_problem = f"cannot save samples and baseline ({error.strerror}): check the disk"
             log.error("%s", self._save_problem)
@@ -181,13 +183,15 @@ class Agent:
         return [one_line(problem) for problem in problems if problem]
 
     def _health(self) -> Health:
-        member = self._member
+        member, (meters, weak) = self._member, self._watch.meter_census()
         return self._vitals.health().model_copy(
             update={
                 "queued_incidents": len(self._incidents),
                 "lost_incidents": self._incidents.lost,
                 "queued_audit_events": len(self._audit_events),
                 "lost_audit_events": self._audit_events.lost,
+                "meters": meters,
+                "weakly_authenticated_meters": weak,
                 "training": member.participation.state if member else "unavailable",
                 "needs_upgrade": bool(member and member.releases.needs_upgrade),
                 "problems": self._problems(),

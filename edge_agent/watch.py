@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from edge_agent.config import AgentConfig
 from edge_agent.detection import Detector
 from edge_agent.samples import SampleStore
 from edge_agent.shadow import Shadow, Tally
@@ -14,6 +15,7 @@ from feature_extractor.compiled.layout import SECOND
 from feature_extractor.errors import InputError
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.sensor import Sensor
+from federation.audit_event import AuditEvent
 from federation.incident import Incident
 from federation.label import Label
 from federation.supervision import Supervision
@@ -37,18 +39,19 @@ class Readings:
 
 
 class Watch:
-    """Only the saving of samples can hold the loop up, and the kernel's buffer bridges that."""
+    """Only a save can hold the loop up, and the kernel's buffer bridges that."""
 
     def __init__(
-        self, source: CaptureFiles | LiveCapture, classifier: Classifier, samples: SampleStore
+        self, source: CaptureFiles | LiveCapture, classifier: Classifier, config: AgentConfig
     ) -> None:
         self.readings = Readings()
         self.ended = threading.Event()  # set once the last incidents can be collected
-        self._source, self._samples = source, samples
-        self._sensor = Sensor()
+        self._source = source
+        self._samples = SampleStore(config.samples_dir, config.training.quarantine_hours * 3600)
+        self._sensor = Sensor(metering_ports=config.detection.metering.ports)
         self._classifier = classifier
         self._shadow = Shadow()
-        self._detector = Detector(self._classifier, samples)
+        self._detector = Detector(classifier, self._samples, config.detection, config.state_dir)
         self._lock = threading.Lock()
         self._incidents: dict[str, Incident] = {}
 
@@ -87,6 +90,14 @@ class Watch:
             incidents, self._incidents = self._incidents, {}
         return list(incidents.values())
 
+    def collect_audit_events(self) -> list[AuditEvent]:
+        with self._lock:
+            return self._detector.audit_events()
+
+    def meter_census(self) -> tuple[int, int]:
+        """All meters, and those that are weakly authenticated."""
+        return self._sensor.meter_census()
+
     def use(self, classifier: Classifier) -> None:
         with self._lock:
             self._detector.use(classifier)
@@ -106,15 +117,17 @@ class Watch:
         with self._lock:
             for label in labels:
                 self._samples.apply(label)
-        self.save_samples()
+                self._detector.apply(label)
+        self.save()
 
     def training_samples(self) -> Samples:
         with self._lock:
             return self._samples.training_samples(self.bundle.schema)
 
-    def save_samples(self) -> None:
+    def save(self) -> None:
         with self._lock:
             self._samples.save()
+            self._detector.save()
 
     def _keep(self, incidents: Iterable[Incident]) -> None:
         self._incidents.update((incident.id, incident) for incident in incidents)

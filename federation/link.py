@@ -60,7 +60,8 @@ class Link:
         client.on_disconnect = lambda *_: self._lost("the connection was closed")
         client.on_message = self._on_message
         client.connect_async(*address, keepalive=_KEEPALIVE_SECONDS)
-        threading.Thread(target=self._serve, name="mqtt", daemon=True).start()
+        # Only under its own thread does paho leave all writing to that thread, as a TLS socket needs.
+        client.loop_start()
 
     def send(self, topic: str, payload: bytes) -> bool:
         """False if the message was not even handed to the network."""
@@ -71,6 +72,8 @@ class Link:
 
     def receive(self, seconds: float, most: int = 64) -> list[tuple[str, bytes]]:
         """Topics and payloads, as soon as there are any."""
+        if not self._closed and self._client.loop_start() == mqtt.MQTT_ERR_SUCCESS:
+            log.error("the MQTT client had stopped, and was started again")
         with self._arrival:
             self._arrival.wait_for(lambda: self._inbox, seconds)
             messages = [self._inbox.popleft() for _ in range(min(most, len(self._inbox)))]
@@ -80,17 +83,6 @@ class Link:
     def close(self) -> None:
         self._closed, self.connected = True, False
         self._client.disconnect()
-
-    def _serve(self) -> None:
-        while not self._closed:
-            try:
-                self._client.loop_forever(timeout=5, retry_first_connection=True)
-            except Exception:
-                log.exception("the MQTT client failed")
-            if not self._closed:
-                self._lost("the MQTT client stopped")
-                threading.Event().wait(5)
-                self._client.connect_async(*self._address, keepalive=_KEEPALIVE_SECONDS)
 
     def _on_connect(
         self, client: mqtt.Client, _data: Any, _flags: Any, reason: ReasonCode, _props: Any

@@ -1,7 +1,9 @@
 """Reads a service's TOML file, with environment overrides, and says in one line what is wrong with it."""
 
+import json
 import os
 import tomllib
+from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from ipaddress import ip_address
 from pathlib import Path
@@ -55,12 +57,13 @@ class ServiceConfig(Section):
         """Reads `path`, or the default file if there is one. Overrides that are None are ignored."""
         file = path or default_config_path(cls.service)
         values = _read_toml(file) if path or file.exists() else {}
-        values = _merged(values, cls._environment())
+        values = _merged(values, environment := cls._environment())
         values = _merged(values, {key: value for key, value in overrides.items() if value is not None})
         try:
             return cls.model_validate(values, context={"folder": file.parent})
         except ValidationError as error:
-            where = f"{file}: " if file.is_file() else ""
+            sources = [str(file)] * file.is_file() + ["the environment"] * bool(environment)
+            where = f"{' or '.join(sources)}: " if sources else ""
             raise InputError(where + _explain(cls, error)) from None
 
     @classmethod
@@ -71,9 +74,16 @@ class ServiceConfig(Section):
             )
 
         try:
-            return EnvSettingsSource(Environment)()
-        except SettingsError as error:
+            return _with_lists(EnvSettingsSource(Environment)())
+        except (SettingsError, ValueError) as error:
             raise InputError(f"environment: {error} (write a list as JSON)") from None
+
+
+def _with_lists(value: Any) -> Any:
+    """The library leaves a list as text if its table is a plain dataclass."""
+    if isinstance(value, dict):
+        return {key: _with_lists(inner) for key, inner in value.items()}
+    return json.loads(value) if isinstance(value, str) and value.startswith("[") else value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -95,8 +105,8 @@ def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
 def _explain(model: type[BaseModel], error: ValidationError) -> str:
     fault = error.errors()[0]
     key = ".".join(part for part in fault["loc"] if isinstance(part, str))
-    if fault["type"] == "extra_forbidden":
-        known = _keys(model)
+    if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        known = keys_of(model)
         name = key.rpartition(".")[2].lower()
         misplaced = [candidate for candidate in known if candidate.rpartition(".")[2] == name]
         guesses = get_close_matches(key.lower(), known, 1, 0.85) or misplaced or get_close_matches(key, known)
@@ -105,11 +115,13 @@ def _explain(model: type[BaseModel], error: ValidationError) -> str:
     return f"{key}: {message[0].lower()}{message[1:]}" if key else message
 
 
-def _keys(model: type[BaseModel]) -> list[str]:
-    keys = []
-    for name, field in model.model_fields.items():
-        keys.append(name)
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, BaseModel):
-                keys += [f"{name}.{key}" for key in _keys(kind)]
+def keys_of(table: Any) -> list[str]:
+    """The dotted names of all its keys and inner tables. None, for what is no table."""
+    if isinstance(table, type) and issubclass(table, BaseModel):
+        kinds = {name: field.annotation for name, field in table.model_fields.items()}
+    else:
+        kinds = {field.name: field.type for field in fields(table)} if is_dataclass(table) else {}
+    keys = list(kinds)
+    for name, kind in kinds.items():
+        keys += [f"{name}.{key}" for inner in (kind, *get_args(kind)) for key in keys_of(inner)]
     return keys

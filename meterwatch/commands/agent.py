@@ -92,3 +92,4 @@ def import_samples(captures: Path, config: ConfigOption = None, state: StateOpti
     settings, samples = AgentConfig.load(config, state_dir=state), capture_samples(captures)
     act_as_owner_of(settings.state_dir)
     print(f"Kept {len(replace_imported(settings.samples_dir, samples)):,} of {len(samples):,} records.")
+    print("Unless most gateways import them too, list this one in the coordinator's rounds.trusted.")

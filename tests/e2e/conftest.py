@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from sqlalchemy import select
 
-from benchmarks.mosquitto_fleet import MosquittoFleet, mosquitto
+from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet, mosquitto
 from coordinator.tables import Agent, Release
 from edge_agent.status import ask
 from feature_extractor.compiled.jit import ensure_compiled
@@ -56,7 +56,11 @@ def make_fleet(tmp_path):
         pytest.skip("Mosquitto is not installed")
     ensure_compiled()
     with ExitStack() as stack:
-        yield lambda settings=None: stack.enter_context(Fleet(tmp_path, QUICK | (settings or {})))
+
+        def make(settings=None, training=BRIEF_TRAINING):
+            return stack.enter_context(Fleet(tmp_path, QUICK | training | (settings or {})))
+
+        yield make
     logs = {path.name: path.read_text() for path in tmp_path.glob("*.log")}
     for name, log in logs.items():
         print(f"--- {name}\n{log}")

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from benchmarks.crowd import Crowd
-from benchmarks.fleet_scale import check_in, count, run_round, settings_for, storm
+from benchmarks.fleet_scale import check_in, run_round, settings_for, storm
 from coordinator.tables import Round
 
 NAMES = ("coordinator", "coordinator-1")
@@ -16,7 +16,7 @@ def test_coordinators_share_ingest_and_one_at_a_time_runs_the_rounds(make_fleet,
         storm(fleet, crowd, batches=3, size=5)
         check_in(fleet, crowd, 1)
         run_round(fleet, crowd)
-        fleet.wait_for(lambda: count(fleet, Round) == 2, "the second round")
+        fleet.wait_for(lambda: fleet.count(Round) == 2, "the second round")
         (leader,) = [name for name in NAMES if "opened" in fleet.log_path(name).read_text()]
 
         fleet.kill(leader)  # with the second round open

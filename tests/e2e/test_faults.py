@@ -3,17 +3,31 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
-from benchmarks.light_gateway import scan
+from benchmarks.light_gateway import disconnect, scan
+from benchmarks.meter_days import HEADER, METERS, MeterDays
 from benchmarks.mosquitto_fleet import mosquitto
-from coordinator.tables import Agent
+from coordinator.tables import Agent, MeterEvent
+from coordinator.triage.reports import REPORT
 from coordinator.triage.tables import IncidentRow
-from edge_agent.outbox import Outbox
+from edge_agent.outbox import AuditOutbox, IncidentOutbox
+from edge_agent.releases import model_path
+from meterwatch.demo.fleet import METERWATCH
+from meterwatch.demo.traffic import Site, port_scan
 from models.archive import write_atomically
 from tests.e2e.conftest import meterwatch
+
+# libfaketime 0.9.10 breaks the system call behind time.sleep.
+UNDER_FAKETIME = """
+import select, time
+time.sleep = lambda seconds: select.select([], [], [], seconds)
+from meterwatch.cli import main
+main()
+"""
 
 
 def test_one_fault_of_each_kind_loses_nothing():
@@ -29,10 +43,13 @@ def test_incidents_queued_offline_outlast_a_kill_and_an_absent_coordinator(
 ):
     fleet = make_fleet()
     fleet.admit(["a"])[0].save(tmp_path)
-    outbox = Outbox(tmp_path / "outbox.db", 1000)
+    outbox = IncidentOutbox(tmp_path, 1000)
     outbox.add(map(scan, range(99)))
     outbox.close()
-    (quiet := tmp_path / "quiet.pcap").write_bytes(scan_capture.read_bytes()[:24])
+    outbox = AuditOutbox(tmp_path, 1000)
+    outbox.add(disconnect(number, time.time()) for number in range(300))
+    outbox.close()
+    (quiet := tmp_path / "quiet.pcap").write_bytes(HEADER)
     agent = fleet.agent_command("a", {"state_dir": "."})
 
     fleet.start("a", *agent, "--pcap", scan_capture)
@@ -47,7 +64,73 @@ def test_incidents_queued_offline_outlast_a_kill_and_an_absent_coordinator(
     assert fleet.status("").health.queued_incidents == 100
     fleet.start_coordinator()
     fleet.wait_for(lambda: not fleet.status("").health.queued_incidents, "receipts")
-    assert len(fleet.rows(IncidentRow)) == 100
+    fleet.wait_for(lambda: not fleet.status("").health.queued_audit_events, "receipts")
+    assert (fleet.count(IncidentRow), fleet.count(MeterEvent)) == (100, 300)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("mounting needs root")
+    (disk := tmp_path / "a").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_on_a_full_disk_a_gateway_detects_reports_trains_and_says_so(small_disk, make_fleet, scan_capture):
+    fleet = make_fleet({"rounds.quorum": 1, "rounds.limit": 1, "heartbeat_seconds": 1})
+    fleet.start_broker()
+    fleet.start_coordinator()
+    fleet.enrol("a")
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(2**24))
+    fleet.start("a", "env", f"TMPDIR={small_disk}", *fleet.agent_command("a"), "--pcap", scan_capture)
+    fleet.wait_for_version(1, "a")
+    assert fleet.count(IncidentRow) == 1 and not model_path(small_disk).exists()
+    assert "free some disk" in " ".join(fleet.rows(Agent)[0].health["problems"])
+
+    (small_disk / "filler").unlink()
+    fleet.wait_for(lambda: not fleet.rows(Agent)[0].health["problems"], "the gateway to recover")
+    assert model_path(small_disk).exists()
+
+
+def test_ordinary_connections_cost_no_writes(make_fleet, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "a").rglob("*")}
+
+    fleet = make_fleet()
+    fleet.admit(["a"])[0].save(tmp_path)
+    (tmp_path / "a").mkdir()
+    (tmp_path / "identity.json").rename(tmp_path / "a/identity.json")
+    os.mkfifo(pipe := tmp_path / "traffic")
+    fleet.start_agent("a", pipe)
+    fleet.status("a")
+    before = files()
+    pipe.write_bytes(HEADER + b"".join(islice(MeterDays(time.time() - 3600).next_day(), 4)))
+    fleet.wait_for(lambda: not fleet.status("a").health.capturing, "an hour of traffic to be read")
+    assert fleet.status("a").health.packets > 4 * METERS and files() == before
+
+
+def test_when_time_steps_back_and_then_a_year_forward_no_incident_is_confused(make_fleet, tmp_path):
+    start, stream = time.time() - 60, HEADER
+    for number, step in enumerate((0, -600, 365 * 86400)):
+        site = Site(1, start)
+        port_scan(site, start + step, f"198.18.0.{number + 1}", ports=200)
+        site.save(capture := tmp_path / "steps.pcap")
+        stream += capture.read_bytes()[len(HEADER) :]
+    capture.write_bytes(stream)
+    fleet = make_fleet()
+    fleet.start_broker()
+    fleet.start_coordinator()
+    fleet.enrol("a")
+    done = subprocess.run([*fleet.agent_command("a"), "--pcap", capture, "--exit"], timeout=300)
+    rows = fleet.rows(IncidentRow)
+    incidents = [REPORT.validate_json(row.report) for row in rows]
+    assert done.returncode == 0 and len({incident.id for incident in incidents}) == len(incidents)
+    assert {incident.src_ip for incident in incidents} == {"198.18.0.1", "198.18.0.2", "198.18.0.3"}
+    assert all(incident.first_seen <= incident.last_seen for incident in incidents)
+    assert all(start - 700 < row.time <= row.received_at < time.time() for row in rows)
 
 
 def test_a_gateway_that_boots_in_1970_detects_queues_and_recovers(make_fleet, scan_capture, tmp_path):
@@ -65,7 +148,8 @@ def test_a_gateway_that_boots_in_1970_detects_queues_and_recovers(make_fleet, sc
     fleet.enrol("a")
     faked = [f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={offset}", "FAKETIME_CACHE_DURATION=1"]
     faked += ["FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0", "NO_FAKE_STAT=1"]
-    fleet.start("a", "env", *faked, *fleet.agent_command("a"), "--pcap", scan_capture)
+    arguments = fleet.agent_command("a")[len(METERWATCH) :]
+    fleet.start("a", "env", *faked, sys.executable, "-c", UNDER_FAKETIME, *arguments, "--pcap", scan_capture)
     fleet.wait_for(lambda: fleet.status("a").health.queued_incidents, "an incident")
     fleet.wait_for(lambda: "not yet valid" in str(fleet.status("a")), "TLS to refuse")
     assert "the clock is wrong" in str(fleet.status("a"))

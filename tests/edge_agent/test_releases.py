@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_agent.config import AgentConfig
 from edge_agent.keyring import Keyring
 from edge_agent.memory import Memory
 from edge_agent.releases import Releases, last_good_model, model_path
-from edge_agent.samples import SampleStore
 from edge_agent.watch import Watch
 from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.columns import COLUMNS
@@ -27,7 +27,7 @@ def start(tmp_path):
     """Starts an agent's model handling, or starts it again."""
 
     def started():
-        watch = Watch(CaptureFiles([]), last_good_model(tmp_path), SampleStore(tmp_path / "samples"))
+        watch = Watch(CaptureFiles([]), last_good_model(tmp_path), AgentConfig(state_dir=tmp_path))
         return Releases(tmp_path, Memory.load(tmp_path), watch, Keyring(None)), watch
 
     return started

@@ -28,6 +28,14 @@ def test_the_environment_overrides_the_file_and_options_override_both(file, monk
     assert (config.capture.interfaces, config.capture.filter) == (["c"], "tcp")
 
 
+def test_the_detection_table_is_checked_like_any_other(file, monkeypatch):
+    monkeypatch.setenv("METERWATCH_AGENT_DETECTION__METERING__PORTS", "[4060]")
+    metering = AgentConfig.load(file("[detection.metering]\nrejections = 5")).detection.metering
+    assert (metering.ports, metering.rejections) == ((4060,), 5)
+    with pytest.raises(InputError, match=r"did you mean 'detection\.metering\.head_ends'"):
+        AgentConfig.load(file("[detection.metering]\nheadends = []"))
+
+
 def test_one_training_key_leaves_the_others_at_the_defaults_of_a_round(file):
     training = CoordinatorConfig.load(file("[rounds.training]\nepochs = 9")).rounds.training
     assert training == RoundSettings().training.model_copy(update={"epochs": 9})

@@ -53,7 +53,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_meter_events")),
         sa.UniqueConstraint("agent_id", "event_id", name=op.f("uq_meter_events_agent_id_event_id")),
     )
-    op.create_index("ix_meter_events_by_agent", "meter_events", ["agent_id", "id"], unique=False)
+    op.create_index("ix_meter_events_by_agent", "meter_events", ["agent_id", "time"], unique=False)
+    op.create_index("ix_meter_events_by_action", "meter_events", ["action", "time", "meters"], unique=False)
+    op.create_index("ix_meter_events_by_client", "meter_events", ["client_ip", "time"], unique=False)
     op.create_index(op.f("ix_meter_events_time"), "meter_events", ["time"], unique=False)
     op.create_index(op.f("ix_meter_events_summed"), "meter_events", ["summed"], unique=False)
     op.create_table(

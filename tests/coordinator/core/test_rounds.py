@@ -167,12 +167,13 @@ def test_a_clock_set_back_does_not_stall_the_rounds(bench):
     assert bench.step(Invitation)
 
 
-def test_a_site_that_was_sent_a_label_is_heard_alone_but_not_for_ever(bench):
+def test_a_site_that_was_sent_a_label_is_heard_alone_for_a_time_and_a_listed_one_always(bench):
     bench.join(*"abcd")
     with bench.database.writer.begin() as connection:
         send_label(connection, "d", Label("1", "probe", None, "10.0.0.1", 0, 1))
     bench.beat("d", delivered=bench.step(Deliveries)["d"].items[-1].sequence)
-    for round_id, status in ((1, "accepted"), (2, "rejected")):
+    for round_id, status, trusted in ((1, "accepted", []), (2, "rejected", []), (3, "accepted", ["d"])):
+        bench.configure(rounds={"trusted": trusted})
         bundle, invitation = bench.bundle(), Invitation.model_construct(round=bench.all(Round)[-1].nonce)
         unlike_the_others, _ = encode_update(
             bundle, Change(np.full(bundle.parameters, 1e-4, np.float32), 1000)
