@@ -36,7 +36,7 @@ def _recognise(data: Bytes, expected: bool) -> int:
         size = hdlc.frame_size(data[1:]) if len(data) > 1 else MISSING
         is_whole = size > 0 and peek(data, size + 1) == first
         is_alone = peek(data, size + 2) in (MISSING, first) or peek(data, size + 2) >> 4 == u8(data, 1) >> 4
-        return HDLC if (is_whole and is_alone) or (expected and size == MISSING) else UNDECIDED
+        return HDLC if (is_whole and is_alone) or (expected and size != IMPOSSIBLE) else UNDECIDED
     framing = WRAPPER if first == 0 else C1222
     size = _frame_size(framing, data)
     if size < 0:
