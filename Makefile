@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGES := coordinator edge_agent feature_extractor federation meterwatch models
 
 .PHONY: install demo test lint
 
@@ -8,13 +9,15 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
 
 demo: install
 	$(BIN)/meterwatch demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/python -c "from feature_extractor.compiled.jit import ensure_compiled; ensure_compiled()"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -36,6 +36,11 @@ _AMOUNTS = {
     "link_rest": ("seconds since this source last used this port of this target", 86400),
     "wrong_fragment": ("malformed fragments", 3),
     "hot": ("suspicious commands", 10),
+    "meter_associations": ("meter associations asked for", 10),
+    "meter_failures": ("meter associations rejected", 10),
+    "meter_reads": ("meter reads", 100),
+    "meter_writes": ("meter writes", 100),
+    "meter_actions": ("meter actions", 100),
 }
 _SCOPES = {
     "source": "from this source",

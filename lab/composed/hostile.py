@@ -7,6 +7,7 @@ from itertools import cycle
 
 from feature_extractor.decode.packet import ACK, FIN, RST, SYN, UDP, URG
 from lab.composed.logins import LOGINS, chores, shell, telnet_login
+from lab.composed.meters import metering_visits
 from lab.composed.site import Site
 from lab.composed.wire import CLIENT, SERVER, Exchange, Host, Session, ip_packet
 
@@ -64,7 +65,7 @@ def port_scan(site: Site, method: str) -> None:
         site.random.choice((0, 0.1, 1, 1)),
     )
     ports = site.random.sample(
-        range(1, site.random.choice((2048, 65536))), site.count(20, 2000 // len(targets))
+        range(1, site.random.choice((2048, 65536))), site.count(10, 2000 // len(targets))
     )
     probe, probes = _prober(site, method, attacker), [(target, port) for port in ports for target in targets]
     for at, (target, port) in zip(_scan_times(site, len(probes)), probes, strict=True):
@@ -81,7 +82,7 @@ def sweep(site: Site, method: str) -> None:
     )
     probe, hosts, size = (
         _prober(site, method, attacker),
-        site.hosts(site.count(25, 1000)),
+        site.hosts(site.count(15, 1000)),
         site.random.choice((0, 8, 56)),
     )
     for at, host in zip(_scan_times(site, len(hosts)), hosts, strict=True):
@@ -111,7 +112,7 @@ def tcp_flood(site: Site, flags: int) -> None:
         site.random.choice((0, 0.3, 1)),
     )
     listening, any_port = flags == SYN and site.chance(0.7), source == site.stranger and site.chance(0.2)
-    for at in _flood_times(site, 25 if source != site.stranger else 8):
+    for at in _flood_times(site, 25 if source != site.stranger else 0.4):
         session = Session(site, at, source(), victim, site.random.randrange(1, 65536) if any_port else port)
         if not site.chance(answered):
             session.knock(flags=flags)
@@ -152,7 +153,7 @@ def reflection(site: Site) -> None:
         site.random.choice((0, 0, site.port())),
     )
     reflectors = [site.stranger() for _ in range(site.count(30, 4000))]
-    for at in _flood_times(site, 15):
+    for at in _flood_times(site, 0.5 if site.chance(0.3) else 15):
         ends = victim, site.random.choice(reflectors), port, victim_port
         if tcp:
             Session(site, at, *ends).segment(SERVER, SYN | ACK)
@@ -193,10 +194,13 @@ def request_flood(site: Site, protocol: str) -> None:
         [site.stranger() for _ in range(site.random.choice((1, 1, site.count(2, 20))))],
     )
     served, size, port = site.random.choice((0.3, 1, 1)), site.count(100, 4000), site.port()
+    visit = metering_visits(site)
     for at in _flood_times(site, 25 * len(bots), 3000, most=2500):
         session = Session(site, at, site.random.choice(bots), victim, port).open()
         if protocol == "mqtt":
             LOGINS["mqtt"][0](site, session, 0, True, 0)
+        elif protocol == "dlms":
+            session.talk(*visit(victim))
         else:
             session.say(CLIENT, b"GET / HTTP/1.1\r\n" + bytes(site.count(20, 400)))
             if site.chance(served):
@@ -262,7 +266,7 @@ ATTACKS: dict[str, tuple[str, Callable[[Site], None]]] = {
     "teardrop": ("dos", teardrop),
     **{
         f"{protocol}-flood": ("dos", partial(request_flood, protocol=protocol))
-        for protocol in ("http", "mqtt")
+        for protocol in ("http", "mqtt", "dlms")
     },
     "slow-connections": ("dos", slow_connections),
     **{f"{protocol}-guessing": ("r2l", partial(guessing, protocol=protocol)) for protocol in LOGINS},

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from feature_extractor.decode.packet import ACK, FIN, RST
 from lab.composed.logins import LOGINS
+from lab.composed.meters import converse, metering_visits
 from lab.composed.site import Site
 from lab.composed.wire import CLIENT, SERVER, Exchange, Host, Session
 
@@ -54,11 +55,14 @@ def polling(site: Site) -> None:
     share_dead = site.random.choice((0, 0.02, 0.1, 0.25))
     dead, at = {meter for meter in meters if site.chance(share_dead)}, site.start
     site.regulars += meters[:2]
+    visit = metering_visits(site) if site.chance(0.5) else None
     for cycle in range(min(site.count(1, 8), 4000 // len(meters))):
         outage = site.random.uniform(0.4, 1.2) if cycle and site.chance(0.4) else 0
         for place, (meter, when) in enumerate(zip(meters, site.times(at, rate, len(meters)), strict=True)):
             if meter in dead or place >= (1 - outage) * len(meters):
                 _fail(site, when, head_end, meter, port, tcp, how)
+            elif visit:
+                converse(site, when, head_end, meter, port, visit(meter), tcp)
             else:
                 _request(site, when, head_end, meter, port, tcp, shape)
         at = when + site.spread(1, 3600)
@@ -125,6 +129,22 @@ def transfers(site: Site) -> None:
         session = Session(site, at, source, target, site.client_port() if passive else port).open()
         if not passive:
             session.talk(site.count(20, 500), site.count(20, 500))
+        session.say(side, size)
+        session.close("fin")
+
+
+def downloads(site: Site) -> None:
+    """Many devices fetch an image from one server, or send it their logs."""
+    server, port, side, size = (
+        site.regular(),
+        site.port(),
+        site.random.randrange(2),
+        site.count(3000, 600_000),
+    )
+    devices, asks = site.hosts(min(site.count(50, 3000), 25_000_000 // size)), site.chance(0.7)
+    for device, at in zip(devices, site.times(site.moment(), site.spread(1, 500), len(devices)), strict=True):
+        session = Session(site, at, device, server, port).open()
+        session.talk(asks * site.count(20, 500))
         session.say(side, size)
         session.close("fin")
 
@@ -307,5 +327,5 @@ def housekeeping(site: Site) -> None:
 BEHAVIOURS: dict[Callable[[Site], None], float] = {
     polling: 3, reporting: 2.5, control_loop: 2, standing_sessions: 2, transfers: 1.5, browsing: 3,
     administration: 4, monitoring: 2, traceroute: 0.7, discovery: 2, retrying: 3, leftovers: 2,
-    peer_to_peer: 1.5, streams: 1.5, housekeeping: 1,
+    downloads: 1, peer_to_peer: 1.5, streams: 1.5, housekeeping: 1,
 }  # fmt: skip

@@ -1,11 +1,11 @@
 """Builds packets and writes them to a pcap, with a label for every connection."""
 
 import csv
-import ipaddress
 import random
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 
 from feature_extractor.decode.packet import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP
@@ -88,19 +88,21 @@ class Wire:
                     file.write(struct.pack("<IIII", int(at), int(at % 1 * 1e6), len(packet), size) + packet)
 
     def write_labels(self, capture: Path) -> None:
-        first: dict[tuple[object, ...], float] = {}
+        first: dict[tuple, float] = {}
         for at, *connection in self.labels:
             first.setdefault(tuple(connection), at)
-        write_labels(capture, ((at, *connection) for connection, at in first.items()))
+        rows = (
+            (f"{at:.6f}", _NAMES[protocol], ip_address(source), source_port, ip_address(target), *rest)
+            for (protocol, source, source_port, target, *rest), at in first.items()
+        )
+        write_label_rows(capture, rows)
 
 
-def write_labels(capture: Path, labels: Iterable[tuple]) -> None:
+def write_label_rows(capture: Path, rows: Iterable[tuple]) -> None:
     with capture.with_name(capture.name + ".labels.csv").open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(("first_ts", "proto", "src", "sport", "dst", "dport", "label", "attack_kind"))
-        for at, protocol, source, source_port, target, *rest in labels:
-            ends = ipaddress.ip_address(source), source_port, ipaddress.ip_address(target)
-            writer.writerow((f"{at:.6f}", _NAMES[protocol], *ends, *rest))
+        writer.writerows(rows)
 
 
 class Exchange:

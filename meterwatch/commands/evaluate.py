@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from feature_extractor.errors import InputError
 from meterwatch.commands import learning_options as shared
 
 
@@ -14,7 +15,15 @@ def evaluate(
         Path | None, Argument(metavar="[BUNDLE]", help="The bundle to score. Default: the shipped model.")
     ] = None,
     captures: shared.Captures = None,
-    excluded_networks: shared.ExcludedNetworks = None,
+    networks: Annotated[
+        list[str] | None, Option("--network", help="Score only the captures in this folder. Repeatable.")
+    ] = None,
+    leave_out: Annotated[
+        bool, Option("--leave-one-out", help="For each network, train a model on the others and score that.")
+    ] = False,
+    lab: Annotated[
+        Path | None, Option(help="Captures that every such model trains on. Default: the reference set.")
+    ] = None,
     dataset: shared.Dataset = None,
     data: shared.Data = shared.DEFAULT_DATA,
     split: shared.Split = None,
@@ -22,32 +31,37 @@ def evaluate(
     seed: shared.Seed = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Score a bundle on labelled captures, a whole file, or the part of a data set that it has not seen."""
-    from models.pretrained import shipped_bundle
-
+    """Score the detector on labelled captures, a whole file, or the unseen part of a data set."""
     from meterwatch.learning_output import print_scores
     from models.bundle import Bundle
+    from models.pretrained import shipped_bundle
     from models.scores import score
 
     bundle = Bundle.load(model) if model else shipped_bundle()
-    choice = shared.data_choice(
-        bundle, captures, excluded_networks, dataset=dataset, split=split, classes=classes, seed=seed
-    )
+    if (networks or leave_out) and not captures:
+        raise InputError("--network and --leave-one-out need --captures")
+    if (lab and not leave_out) or (model and leave_out):
+        raise InputError(
+            "--leave-one-out trains its own models: give it no bundle, and give --lab only with it"
+        )
     if captures:
-        from models.captures import capture_samples
+        from meterwatch.detection_report import outcomes_of, print_report, trainer_without
+        from models.manifest import read_manifest
 
-        rows = capture_samples(captures, exclude_networks=excluded_networks or ())
-        source = f"records of {captures}"
+        labelled = read_manifest(captures)
+        model_for = trainer_without(labelled, lab) if leave_out else lambda _: bundle
+        print_report(outcomes_of(labelled, model_for, networks or ()), as_json)
+        return
+    from models.datasets.splits import load_parts, load_split
+
+    choice = shared.data_choice(bundle, None, None, dataset=dataset, split=split, classes=classes, seed=seed)
+    if data.is_file() and not split:
+        (rows,), source = load_parts(data, choice), f"rows, all of {data}"
     else:
-        from models.datasets.splits import load_parts, load_split
-
-        if data.is_file() and not split:
-            (rows,), source = load_parts(data, choice), f"rows, all of {data}"
-        else:
-            rows = load_split(data, choice)[1]
-            source = f"rows of {choice.dataset}, held out by the {choice.split} split with seed {choice.seed}"
-            if bundle.origin and bundle.origin != choice.model_dump():
-                source += "; the model was trained under another split and may have seen some of them"
+        rows = load_split(data, choice)[1]
+        source = f"rows of {choice.dataset}, held out by the {choice.split} split with seed {choice.seed}"
+        if bundle.origin and bundle.origin != choice.model_dump():
+            source += "; the model was trained under another split and may have seen some of them"
     shared.require_columns(bundle, rows)
     print(f"{len(rows):,} {source}", file=sys.stderr)
     print_scores(score(bundle, rows), as_json)

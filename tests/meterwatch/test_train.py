@@ -73,10 +73,8 @@ def test_train_and_evaluate_on_labelled_captures(shared_data, tmp_path):
     run("train", "--captures", tmp_path, "-o", tmp_path / "model")
     bundle = Bundle.load(tmp_path / "model")
     assert (bundle.schema.name, bundle.architecture.name) == ("live", "lean")
-    assert (
-        json.loads(run("evaluate", tmp_path / "model", "--captures", tmp_path, "--json").stdout)["accuracy"]
-        > 0.97
-    )
+    report = json.loads(run("evaluate", tmp_path / "model", "--captures", tmp_path, "--json").stdout)
+    assert report["class"]["probe"]["right_class"] == 1 and not report["false_incidents"]
 
 
 def test_mismatches_are_named(data, trained):

@@ -1,0 +1,1 @@
+"""Real programs between network namespaces that have no route out. Needs root."""

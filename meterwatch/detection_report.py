@@ -1,0 +1,103 @@
+"""How `evaluate` scores the detector on captures, and shows the result."""
+
+import json
+from collections.abc import Callable, Collection
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from edge_agent.evaluation import GROUPINGS, LARGE_ATTACK, Counts, Outcome, judge, summed
+from feature_extractor.errors import InputError
+from meterwatch.learning_output import progress
+from models import pretrained, recipe
+from models.bundle import Bundle
+from models.inference import Classifier
+from models.manifest import LabelledCapture, read_manifest
+
+_HEADINGS = (
+    "normal", "flagged", "false\nincidents", "attack", "flagged", "attacks\nfound", "right\nclass",
+    f"found, of\n{LARGE_ATTACK} or more", "right\nclass", "most\nincidents",
+)  # fmt: skip
+
+
+def _by_network(captures: list[LabelledCapture]) -> dict[str, list[LabelledCapture]]:
+    ordered = sorted(captures, key=lambda capture: capture.network)
+    return {network: list(group) for network, group in groupby(ordered, lambda capture: capture.network)}
+
+
+def trainer_without(captures: list[LabelledCapture], lab: Path | None) -> Callable[[str], Bundle]:
+    """Trains as the shipped model is trained, but without one network."""
+    common = recipe.gather(read_manifest(lab), recipe.LAB_ROWS) if lab else pretrained.reference_samples()
+    usable = _by_network([capture for capture in captures if capture.may_train])
+    parts = {network: recipe.gather(group, recipe.REAL_ROWS) for network, group in usable.items()}
+    return lambda left_out: recipe.train_live(
+        [common, *(rows for name, rows in parts.items() if name != left_out)]
+    )
+
+
+def outcomes_of(
+    captures: list[LabelledCapture], model_for: Callable[[str], Bundle], only: Collection[str]
+) -> list[Outcome]:
+    networks = _by_network(captures)
+    if unknown := set(only) - set(networks):
+        raise InputError(f"no capture is in a folder named {', '.join(sorted(unknown))}")
+    outcomes = []
+    with progress("network", len(only or networks)) as advance:
+        for network in only or networks:
+            classifier = Classifier(model_for(network))
+            outcomes += [judge(capture, classifier) for capture in networks[network]]
+            advance(network)
+    return outcomes
+
+
+def _calibration(outcomes: list[Outcome]) -> dict[str, float]:
+    pairs = [pair for outcome in outcomes for pair in outcome.confidences]
+    confidence, right = (sum(pair[part] for pair in pairs) / max(len(pairs), 1) for part in (0, 1))
+    return {"incidents": len(pairs), "mean_confidence": confidence, "share_right": right}
+
+
+def _cells(counts: Counts) -> list[str]:
+    def share(part: int, whole: int) -> list[str]:
+        return [f"{whole:,}", f"{part / whole:.2%}"] if whole else ["", ""]
+
+    def found(attacks: int, *parts: int) -> list[str]:
+        return [f"{part}/{attacks}" if attacks else "" for part in parts]
+
+    return [
+        *share(counts.normal_flagged, counts.normal_connections),
+        str(counts.false_incidents) if counts.normal_connections else "",
+        *share(counts.attack_flagged, counts.attack_connections),
+        *found(counts.attacks, counts.found, counts.right_class),
+        *found(counts.large_attacks, counts.large_found, counts.large_right_class),
+        str(counts.most_incidents or ""),
+    ]
+
+
+def print_report(outcomes: list[Outcome], as_json: bool) -> None:
+    false = [(str(o.capture.path), incident.summary) for o in outcomes for incident in o.false_incidents]
+    calibration = _calibration(outcomes)
+    if as_json:
+        groups = {
+            by: {name: asdict(counts) for name, counts in summed(outcomes, by).items()} for by in GROUPINGS
+        }
+        print(json.dumps({**groups, "false_incidents": false, "calibration": calibration}))
+        return
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in _HEADINGS:
+        table.add_column(heading, justify="right")
+    for by in GROUPINGS:
+        table.add_row(Text(by.upper(), "bold"))
+        for name, counts in summed(outcomes, by).items():
+            table.add_row(Text(f"  {name}"), *_cells(counts))
+    Console(width=140).print(table)
+    for path, summary in false:
+        print(f"false incident in {path}: {summary}")
+    print(
+        f"The model's {calibration['incidents']} incidents claim a mean confidence of "
+        f"{calibration['mean_confidence']:.2f}; {calibration['share_right']:.0%} are right."
+    )
