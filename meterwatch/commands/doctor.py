@@ -1,12 +1,17 @@
 """`meterwatch doctor`: what is wrong with a service on this machine, and how to mend it."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
+from feature_extractor.errors import InputError
 from meterwatch.commands.options import ConfigOption, StateOption
+
+if TYPE_CHECKING:
+    from meterwatch.doctor.checks import Check
 
 Service = Literal["agent", "coordinator"]
 
@@ -19,31 +24,36 @@ def doctor(
     """Check what a service needs, and say how to mend what is wrong. Exits 1 on a fault."""
     from meterwatch.doctor.checks import findings
 
-    if (service or _likely_service(config)) == "agent":
-        from edge_agent.config import AgentConfig
-        from meterwatch.doctor.agent import agent_checks
-
-        checks = agent_checks(AgentConfig.load(config, state_dir=state))
-    else:
-        from coordinator.config import CoordinatorConfig
-        from meterwatch.doctor.coordinator import coordinator_checks
-
-        checks = coordinator_checks(CoordinatorConfig.load(config, state_dir=state))
+    services = [service] if service else _likely_services(config)
     faults = 0
-    for finding in findings(checks):
-        print(f"{finding.level:<7}{finding.subject:<13}{finding.text}", flush=True)
-        faults += finding.level == "FAULT"
+    for each in services:
+        if len(services) > 1:
+            print(f"{each.capitalize()}:")
+        for finding in findings(_checks_of(each, config, state)):
+            print(f"{finding.level:<7}{finding.subject:<13}{finding.text}", flush=True)
+            faults += finding.level == "FAULT"
     raise typer.Exit(1 if faults else 0)
 
 
-def _likely_service(config: Path | None) -> Service:
+def _checks_of(service: Service, config: Path | None, state: Path | None) -> Iterator["Check"]:
+    if service == "agent":
+        from edge_agent.config import AgentConfig
+        from meterwatch.doctor.agent import agent_checks
 
-    from feature_extractor.errors import InputError
+        return agent_checks(AgentConfig.load(config, state_dir=state))
+    from coordinator.config import CoordinatorConfig
+    from meterwatch.doctor.coordinator import coordinator_checks
+
+    return coordinator_checks(CoordinatorConfig.load(config, state_dir=state))
+
+
+def _likely_services(config: Path | None) -> list[Service]:
+    """The agent comes first, since root gives up its rights in the coordinator's checks."""
     from federation.settings import default_config_path
 
     if config:
-        return "coordinator" if "coordinator" in config.name else "agent"
-    agent, coordinator = (default_config_path(name).exists() for name in ("agent", "coordinator"))
-    if not (agent or coordinator) and os.geteuid() != 0 and Path("/etc/meterwatch").exists():
+        return ["coordinator" if "coordinator" in config.name else "agent"]
+    present = [name for name in get_args(Service) if default_config_path(name).exists()]
+    if not present and os.geteuid() != 0 and Path("/etc/meterwatch").exists():
         raise InputError("the installed service's files are closed to other users: run this with sudo")
-    return "coordinator" if coordinator and not agent else "agent"
+    return present or ["agent"]

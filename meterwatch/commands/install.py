@@ -1,6 +1,5 @@
 """`meterwatch install`: sets a service up under systemd, and starts it."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -21,7 +20,6 @@ def agent(
     """Make the agent's user, config file and unit, enrol it, and start it."""
     from meterwatch.systemd.agent import UNIT, install_agent
 
-    print("Installing. The first start compiles the packet path, which takes a while.", file=sys.stderr)
     name = install_agent(interface or [], url, token)
     print(f"{UNIT} is running" + (f", enrolled as {name}." if name else "."))
 

@@ -82,7 +82,7 @@ def _training(config: AgentConfig) -> str:
 def _service(config: AgentConfig) -> str:
     status = ask(config.state_dir)
     if status is None:
-        raise InputError("not running: run `meterwatch install agent`, or `meterwatch agent run`")
+        raise InputError(f"not running: {checks.not_running('agent')}")
     if status.health.problems:
         raise InputError("; ".join(status.health.problems))
     return f"running, with model version {status.model_version}, after {status.health.packets:,} packets"

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from feature_extractor.errors import InputError
+from meterwatch.systemd import host
 
 TIMEOUT_SECONDS = 10
 LOW_DISK_BYTES = 200_000_000
-_EARLIEST_DATE = 1_798_761_600  # 2027-01-01: this release was not out before
+_EARLIEST_DATE = 1_767_225_600  # 2026-01-01: Meterwatch is younger than that
 
 # Returns what it found if all is well. Raises InputError or CautionError, saying what to do, if not.
 Check = tuple[str, Callable[[], str]]
@@ -40,6 +41,13 @@ def findings(checks: Iterable[Check]) -> Iterator[Finding]:
             yield Finding("FAULT", subject, f"cannot use {error.filename}: run this with sudo")
         except (InputError, OSError) as error:
             yield Finding("FAULT", subject, str(error))
+
+
+def not_running(service: str) -> str:
+    unit = f"meterwatch-{service}"
+    if host.is_installed(unit):
+        return f"see `journalctl -u {unit}`, which ends with: {host.last_words(unit)}"
+    return f"run `meterwatch install {service}`, or `meterwatch {service} run`"
 
 
 def clock() -> str:

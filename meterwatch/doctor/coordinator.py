@@ -58,7 +58,7 @@ def _listening(host: str, port: int) -> str:
     except socket.gaierror:
         raise InputError(f"the name {host} does not resolve: check DNS and the config file") from None
     except OSError:
-        advice = "run `meterwatch install coordinator`, or `meterwatch coordinator run`"
+        advice = checks.not_running("coordinator")
         raise InputError(f"nothing answers on {host} port {port}: {advice}") from None
     return f"listening on {host} port {port}"
 

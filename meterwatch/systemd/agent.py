@@ -1,6 +1,7 @@
 """Installs the agent as a service, and enrols it."""
 
 import socket
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def install_agent(interfaces: Sequence[str], url: str | None, token: str | None)
     host.make_user(USER, state_dir)
     host.share_config(path, USER)
     name = host.as_owner_of(state_dir, _enrol, state_dir, url, parsed) if parsed else None
+    print("Starting. The first start compiles the packet path, which takes a while.", file=sys.stderr)
     host.start(UNIT)
     return name
 

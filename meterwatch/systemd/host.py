@@ -86,10 +86,14 @@ def start(*names: str) -> None:
     _run("systemctl", "enable", *names)
     for name in names:
         if subprocess.run(["systemctl", "restart", name], capture_output=True).returncode:
-            raise InputError(f"{name} did not start ({_last_words(name)}): see `journalctl -u {name}`")
+            raise InputError(f"{name} did not start ({last_words(name)}): see `journalctl -u {name}`")
 
 
-def _last_words(name: str) -> str:
+def is_installed(name: str) -> bool:
+    return (_UNITS / f"{name}.service").exists()
+
+
+def last_words(name: str) -> str:
     subprocess.run(["journalctl", "--sync"], capture_output=True)
     ask = ["journalctl", "--identifier", name, "--lines=1", "--output=cat", "--quiet"]
     said = subprocess.run(ask, capture_output=True, text=True, errors="replace").stdout
