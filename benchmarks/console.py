@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
-from sqlalchemy import text
+from sqlalchemy import func, select, text, update
 
 from benchmarks.console_data import BATCH, fill, made_up_reports
 from benchmarks.postgres import postgres_programs, postgres_server
@@ -29,6 +29,7 @@ from coordinator.config import CoordinatorConfig
 from coordinator.console import Console
 from coordinator.database import Database
 from coordinator.operations import Operations
+from coordinator.tables import Agent
 from coordinator.triage import ledger
 from coordinator.triage.intake import store_incidents
 
@@ -77,6 +78,8 @@ def prepare(database: Database, incidents: int) -> str:
                 connection.execute(text("VACUUM ANALYZE"))
     with database.writer.begin() as connection:
         create_first_admin(connection)
+        latest = connection.execute(select(func.max(Agent.last_seen))).scalar_one()
+        connection.execute(update(Agent).values(last_seen=Agent.last_seen + (time.time() - latest)))
         return create_token(connection, FIRST_ADMIN, "benchmark").secret
 
 
@@ -141,9 +144,13 @@ def main() -> None:
         print(f"During the timing: {pipe.recv():,.0f} incidents/s\n\nmedian    p95  x /healthz")
         server.join()
 
+    p95 = {path: statistics.quantiles(taken, n=20, method="inclusive")[-1] for path, taken in times.items()}
     for path, taken in times.items():
-        median, p95 = statistics.median(taken), statistics.quantiles(taken, n=20, method="inclusive")[-1]
-        print(f"{median:6.0f} {p95:6.0f} {median / statistics.median(times['/healthz']):6.1f}  {path}")
+        median = statistics.median(taken)
+        print(f"{median:6.0f} {p95[path]:6.0f} {median / statistics.median(times['/healthz']):6.1f}  {path}")
+    slowest = max(p95, key=p95.__getitem__)
+    print(f"\nOf {len(p95)} paths, the middle p95 is {statistics.median(p95.values()):.0f} ms")
+    print(f"and the worst {p95[slowest]:.0f} ms, for {slowest}")
 
 
 if __name__ == "__main__":

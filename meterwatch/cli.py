@@ -62,6 +62,8 @@ def main() -> None:
         if advice := advice_for(error, wanted):
             sys.exit(f"meterwatch: {advice}")
         raise
+    finally:
+        gc.freeze()  # spares the interpreter its last collections, which are slow and free nothing of use
 
 
 def _show_version(asked: bool) -> None:
