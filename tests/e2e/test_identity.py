@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.light_gateway import scan
 from coordinator.authority import Authority
+from coordinator.credentials import broker_client_tls
 from coordinator.tables import Agent
 from edge_agent.identity import Identity, enrol
 from feature_extractor.errors import InputError
@@ -89,6 +90,18 @@ def test_the_broker_keeps_gateways_apart_and_drops_a_revoked_one(fleet, connect)
     with pytest.raises(InputError, match="revoked"):
         b.renewed()
     report(fleet, link_a, a, 7)
+
+
+def test_a_link_that_sends_while_it_receives_keeps_its_connection(fleet, connect):
+    link = connect(
+        "Coordinator-9", broker_client_tls(Authority.load(fleet.config.state_dir), "Coordinator-9")
+    )
+    fleet.wait_for(lambda: link.connected, "the broker")
+    sent = heard = 0
+    while heard < 3000 and link.connected:
+        sent += sent < 3000 and link.send(topics.FLEET, bytes(2000))
+        heard += len(link.receive(0))
+    assert (heard, link.connections) == (3000, 1)
 
 
 def test_enrolment_from_the_command_line(fleet, tmp_path):

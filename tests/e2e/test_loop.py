@@ -25,7 +25,7 @@ def alerts(capture, *options):
 
 def test_two_gateways_report_learn_and_roll_back(make_fleet, shared_data):
     captures = shared_data / "captures"
-    fleet = make_fleet({"rounds.quorum": 2, "rounds.limit": 2})
+    fleet = make_fleet({"rounds.quorum": 2, "rounds.limit": 2}, training={})
     fleet.start_broker()
     fleet.start_coordinator()
     for name, files in SITES.items():
@@ -34,7 +34,7 @@ def test_two_gateways_report_learn_and_roll_back(make_fleet, shared_data):
     fleet.wait_for(lambda: {item["agent_id"] for item in fleet.items("incidents")} == set(SITES), "incidents")
     with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
         browser.get(fleet.sign_in_link())
-        inbox = browser.get(f"{fleet.url}/incidents").text
+        inbox = browser.get(f"{fleet.url}/inbox").text
     assert all(name in inbox for name in SITES)
 
     fleet.wait_for_version(2, *SITES)
