@@ -6,8 +6,8 @@ from typing import Annotated
 from feature_extractor import claims, snapshot
 from feature_extractor.capture.frames import NO_TIME, FrameBatch
 from feature_extractor.columns import Features
-from feature_extractor.compiled.intrinsics import clear, member
-from feature_extractor.compiled.jit import Entry, kernel
+from feature_extractor.compiled.intrinsics import clear, member, prefetch
+from feature_extractor.compiled.jit import Entry, kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, Bool, Bytes, Int64
 from feature_extractor.compiled.table import expect_slot, is_full, unlist
 from feature_extractor.content import stream
@@ -78,6 +78,8 @@ def _look_at(state: Pipeline, records: Records, index: int, ending: Ending, now:
     row = records.count
     connection, features = records.connections[row], records.features[row]
     records.count += 1
+    prefetch(records.connections, row + 1)
+    prefetch(records.features, row + 1)
     clear(connection)
     connection.slot, connection.clock, connection.ending = index, now, ending
     snapshot.describe(connection, flow, ORIGINATOR if state.final_only else flow.first_sender + 0)
@@ -200,7 +202,7 @@ def _admit_frame(state: Pipeline, records: Records, batch: FrameBatch) -> None:
     _admit(state, records, state.run[place], batch.data[frame.start : frame.start + frame.size])
 
 
-@kernel
+@rare_kernel
 def _end_capture(state: Pipeline, records: Records) -> bool:
     """Take one step towards an empty table, and say whether it is empty."""
     flows = state.flows

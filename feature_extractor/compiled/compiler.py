@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 
 import llvmlite.binding as llvm
 import numba
-from numba.core import codegen
+from numba.core import codegen, itanium_mangler
 from numba.extending import register_jitable
 
 import feature_extractor
-from feature_extractor.compiled.jit import ENTRIES, KERNELS, OUT_OF_BOUNDS
+from feature_extractor.compiled.jit import ENTRIES, KERNELS, OUT_OF_BOUNDS, RARE
 from feature_extractor.compiled.layout import layout
 
 _OPTIONS: dict[str, Any] = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
@@ -81,6 +81,10 @@ def _linked_entries() -> Any:
             symbol.name = names[symbol.name]
         elif not symbol.is_declaration and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
+    rare = tuple(f"_Z{itanium_mangler.mangle_identifier(f'{f.__module__}.{f.__name__}')[:-1]}B" for f in RARE)
+    for symbol in module.functions:
+        if symbol.name.startswith(rare):
+            symbol.add_function_attribute("noinline")
     return module
 
 

@@ -7,6 +7,7 @@ importing numba would cost it 80 MB and most of a second at every start.
 import ctypes
 import fcntl
 import hashlib
+import mmap
 import os
 import subprocess
 import sys
@@ -21,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 OUT_OF_BOUNDS = -1
+RARE: list[Callable[..., Any]] = []
 KERNELS: list[Callable[..., Any]] = []
 ENTRIES: list[Callable[..., Any]] = []
 
@@ -29,6 +31,12 @@ def kernel(function: Function) -> Function:
     """Compiled code that other compiled code calls. It allocates nothing, and every index is checked."""
     KERNELS.append(function)
     return function
+
+
+def rare_kernel(function: Function) -> Function:
+    """A kernel that is seldom reached. It stays out of line, which leaves its callers small and fast."""
+    RARE.append(function)
+    return kernel(function)
 
 
 class Entry:
@@ -69,7 +77,19 @@ def _engine() -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(str(path))
     engine.finalize_object()
+    if sys.platform == "linux":
+        _release_linker()
     return engine
+
+
+def _release_linker() -> None:
+    """LLVM's own code takes 30 MB, and has done its work. Any page needed again is read again."""
+    for mapping in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+        if "r-xp" in mapping and mapping.endswith("libllvmlite.so"):
+            start, end = (int(edge, 16) for edge in mapping.split()[0].split("-"))
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED
+            )
 
 
 def _code_path(platform: str) -> Path:

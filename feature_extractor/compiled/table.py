@@ -7,7 +7,7 @@ about once in 10^14 look-ups. Nothing is ordered by key, so results do not depen
 from typing import Any
 
 from feature_extractor.compiled.intrinsics import clear, prefetch
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, Bool, Int32, Int64
 
 _UNLISTED = -1
@@ -141,7 +141,7 @@ class Memory(Table):
     regulars: Int32
 
 
-@kernel
+@rare_kernel
 def _forget_one(memory: Any) -> None:
     """Keys seen only once go first, so that a spoofed flood cannot flush out the regulars."""
     while True:

@@ -4,7 +4,7 @@ After the key exchange the server accepts the authentication service, then answe
 the answer that means success is shorter than that acceptance (RFC 4252).
 """
 
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import Bytes
 from feature_extractor.compiled.octets import u8
 from feature_extractor.flows.flow import Content
@@ -18,7 +18,7 @@ _KEY_EXCHANGE_TURNS = 12
 _ATTEMPTS_WITHOUT_DOUBT = 8  # an honest client may offer several keys before one fits
 
 
-@kernel
+@rare_kernel
 def read_server(content: Content, data: Bytes, turns: int) -> None:
     starts_turn = content.turn_bytes == 0
     if content.ssh_stage == _EXCHANGING_KEYS:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import Bytes
 from feature_extractor.compiled.octets import u8
 from feature_extractor.content.matcher import FOUND, LINE_START, NEXT_STATE, SYMBOL
@@ -76,7 +76,7 @@ def note_prompt(flow: Flow) -> None:
     flow.ends[RESPONDER].matcher_state = 0
 
 
-@kernel
+@rare_kernel
 def identify(flow: Flow, side: int, data: Bytes) -> None:
     """Tell the dialect by a session's first words."""
     content, end = flow.content, flow.ends[side]
@@ -96,7 +96,7 @@ def identify(flow: Flow, side: int, data: Bytes) -> None:
         flow.ends[ORIGINATOR].matcher_state = flow.ends[RESPONDER].matcher_state = 0
 
 
-@kernel
+@rare_kernel
 def scan(flow: Flow, side: int, data: Bytes) -> None:
     content, end = flow.content, flow.ends[side]
     size = min(len(data), _DEPTHS[content.dialect, side] - content.turn_bytes)

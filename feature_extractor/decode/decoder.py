@@ -1,7 +1,7 @@
 """Takes a frame through its headers, one decoder after another."""
 
 from feature_extractor.compiled.intrinsics import copy
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import Bytes
 from feature_extractor.decode import ip, link, lowpan, transport, tunnels, wifi
 from feature_extractor.decode.packet import Layer, Packet, Skip, skip
@@ -9,7 +9,7 @@ from feature_extractor.decode.packet import Layer, Packet, Skip, skip
 MAX_HEADERS = 32  # room for five tunnels, each with its own link header and VLAN tag
 
 
-@kernel
+@rare_kernel
 def _rare_header(packet: Packet, data: Bytes, layer: Layer) -> Layer:
     if layer == Layer.LLC:
         return link.llc(packet, data)

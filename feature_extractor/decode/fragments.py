@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from feature_extractor.compiled.intrinsics import copy, mix
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Bool, Bytes, Int32, Int64
 from feature_extractor.compiled.octets import copy_bytes
 from feature_extractor.compiled.table import Queue, QueuedSlot, Table, dequeue, enqueue, find, insert, remove
@@ -64,7 +64,7 @@ def _datagram_of(fragments: Fragments, secret: int, packet: Packet, now: int) ->
     return index
 
 
-@kernel
+@rare_kernel
 def hold(fragments: Fragments, secret: int, packet: Packet, data: Bytes, now: int) -> None:
     """Keep a fragment. Its datagram becomes `ready` when whole, or as soon as it is malformed."""
     index = _datagram_of(fragments, secret, packet, now)

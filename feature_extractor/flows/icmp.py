@@ -1,7 +1,7 @@
 """Ties an ICMP reply or error to the connection that it answers."""
 
 from feature_extractor.compiled.intrinsics import clear
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, Bytes
 from feature_extractor.compiled.octets import u8, u16
 from feature_extractor.compiled.table import find
@@ -43,7 +43,7 @@ def _quoted_flow(flows: FlowTable, quoted: Packet, quote: Bytes) -> int:
     )
 
 
-@kernel
+@rare_kernel
 def relate(
     flows: FlowTable, flow: Flow, is_new: bool, packet: Packet, scratch: Packet, payload: Bytes, now: int
 ) -> None:

@@ -45,7 +45,7 @@ _FTP_DATA = SERVICES.index("ftp_data")
 _SERVER_RANK = np.zeros(1 << 16, np.int8)
 _SERVER_RANK[1:_FIRST_EPHEMERAL_PORT] = 1
 _SERVER_RANK[list(_SERVER_PORTS)] = 2
-_SERVER_RANK[1:1024] = 3
+_SERVER_RANK[1:1024] = _TOP_RANK = 3
 
 
 @kernel
@@ -60,8 +60,10 @@ def service(protocol: int, source_port: int, target_port: int) -> int:
 @kernel
 def sent_by_server(protocol: int, source_port: int, target_port: int) -> bool:
     """A guess for a first packet that is no SYN. A first datagram is usually a request, so UDP needs more."""
-    rank = _SERVER_RANK[source_port]
-    return protocol not in (ICMP, ICMPV6) and rank > max(_SERVER_RANK[target_port], protocol == UDP)
+    target_rank = max(_SERVER_RANK[target_port], protocol == UDP)
+    return (
+        protocol not in (ICMP, ICMPV6) and target_rank < _TOP_RANK and _SERVER_RANK[source_port] > target_rank
+    )
 
 
 @kernel

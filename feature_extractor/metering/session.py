@@ -18,6 +18,7 @@ class Direction:
 
 class Session:
     directions: Annotated[list[Direction], 2]
+    association: Int32  # the slot that the last message had
     subject: Int32  # of the request: a digest of its object, or its size if that is hidden
     associations: Int16
     failures: Int16

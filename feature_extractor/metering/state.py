@@ -175,7 +175,10 @@ def address(meters: Meters, flow: Flow, client: int, client_name: int) -> Associ
     """Find the message's association. A C12.22 title names a meter wherever it is."""
     meters.last_meter_name, meters.last_client_name = meters.message.names[1 - client], client_name
     meter, key = _keys(meters, flow, flow.ends[1 - client])
-    meters.message.association = recall(meters.associations, key)
+    last = meters.associations.slots[flow.metering.association]
+    if last.key != key or not last.recalled:
+        flow.metering.association = recall(meters.associations, key)
+    meters.message.association = flow.metering.association
     flow.metering.client = client
     known = association(meters)
     if not known.meter:

@@ -15,7 +15,7 @@ import numpy as np
 
 from feature_extractor.columns import SCOPES, SPANS, Features
 from feature_extractor.compiled.intrinsics import accumulate, clear, mix, prefetch, scale
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Bool, Float32, Int32, Int64
 from feature_extractor.compiled.table import Memory, RecalledSlot, expect, expect_slot, find, recall
 from feature_extractor.decode.packet import is_icmp
@@ -90,8 +90,8 @@ def _unit(then: int, now: int, span: int) -> float:
     return math.exp(single(exponent)) if exponent > -_FADED_AWAY else _ZERO
 
 
-@kernel
-def _activity(live: LiveWindows, update: Update, scope: int) -> Activity:
+@rare_kernel
+def _renewed(live: LiveWindows, update: Update, scope: int) -> Activity:
     key, era = update.keys[scope], update.now >> _ERA_BITS
     index = NONE if update.row == _VISIT else find(live, key)
     activity = live.slots[index or recall(live, key)]
@@ -100,6 +100,14 @@ def _activity(live: LiveWindows, update: Update, scope: int) -> Activity:
             scale(activity.counts[span], _unit(activity.era + 0 << _ERA_BITS, update.now, span))
         activity.era = era
     return activity
+
+
+@kernel
+def _activity(live: LiveWindows, update: Update, scope: int) -> Activity:
+    activity = live.slots[find(live, update.keys[scope])]
+    if activity.recalled and activity.era == update.now >> _ERA_BITS:
+        return activity
+    return _renewed(live, update, scope)
 
 
 @kernel
