@@ -7,7 +7,7 @@ from coordinator.triage.verdicts import AttackClass
 from federation.incident import Category
 from models.live import DESCRIPTIONS, LIVE
 
-EVIDENCE = DESCRIPTIONS | {
+_EVIDENCE = DESCRIPTIONS | {
     "limit": "the limit that it crossed",
     "limit_seconds": "the time that this limit is for",
     "source_packets_15m": "packets from this source in about 15 min",
@@ -55,6 +55,12 @@ TRAINING = {
     "paused": "Paused",
     "unavailable": "Cannot train",
 }
+
+
+def evidence_name(name: str, kind: str) -> str:
+    if (kind, name) == ("silent-meters", "meters"):
+        return "meters known at this gateway"
+    return _EVIDENCE.get(name, name.replace("_", " "))
 
 
 def evidence_value(name: str, value: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import get_args
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import BigInteger, Connection, case, cast, func, select
 from sqlalchemy.orm import aliased
 
 from coordinator.tables import WHOLE_FLEET
@@ -15,7 +15,8 @@ from coordinator.triage.tables import IncidentRow, Signature
 from federation.incident import Severity
 
 COUNTED = 1000
-_WORST_FIRST: tuple[Severity, ...] = get_args(Severity)
+_WORST_LAST: tuple[Severity, ...] = get_args(Severity)[::-1]
+_NUMBERS = 2**31  # one aggregate finds the worst severity and its incident
 
 
 class Campaign(BaseModel):
@@ -23,6 +24,7 @@ class Campaign(BaseModel):
     incidents: int
     gateways: int
     severity: Severity = Field(description="The worst")
+    worst: int = Field(description="The number of the last incident that has that severity")
     latest: float = Field(description="The time of its newest incident")
     partial: bool = Field(description=f"Only the source's latest {COUNTED} incidents were counted")
 
@@ -43,8 +45,9 @@ def campaigns_of(
     earliest = func.coalesce(last_counted.scalar_subquery(), criteria.since or 0).label("start")
     spans = select(sources.c.source, earliest).cte("spans").prefix_with("MATERIALIZED")
     gateways = func.count(func.nullif(row.agent_id, WHOLE_FLEET).distinct())
-    rank = case({name: place for place, name in enumerate(_WORST_FIRST)}, value=Signature.severity)
-    worst = func.min(select(rank).where(Signature.id == row.signature).scalar_subquery())
+    rank = case({name: place for place, name in enumerate(_WORST_LAST)}, value=Signature.severity)
+    its_rank = select(rank).where(Signature.id == row.signature).scalar_subquery()
+    worst = func.max(cast(its_rank, BigInteger) * _NUMBERS + row.number)
     query = (
         select(spans.c.source, func.count(), gateways, worst, func.max(spans.c.start), func.max(row.time))
         .join_from(spans, row, (row.source == spans.c.source) & (row.time >= spans.c.start))
@@ -57,9 +60,10 @@ def campaigns_of(
             source=address_of(source),
             incidents=incidents,
             gateways=reached,
-            severity=_WORST_FIRST[place],
+            severity=_WORST_LAST[ranked // _NUMBERS],
+            worst=ranked % _NUMBERS,
             partial=start != (criteria.since or 0),
             latest=latest,
         )
-        for source, incidents, reached, place, start, latest in connection.execute(query)
+        for source, incidents, reached, ranked, start, latest in connection.execute(query)
     }

@@ -15,7 +15,9 @@ _MAX_PASSES = 3  # when campaigns leave a page half empty, look further, but not
 
 
 class InboxEntry(BaseModel):
-    incident: StoredIncident = Field(description="For a campaign, its newest")
+    incident: StoredIncident = Field(
+        description="For a campaign, its worst, which a later trifle must not hide"
+    )
     campaign: Campaign | None
 
 
@@ -42,7 +44,7 @@ def inbox(connection: Connection, request: IncidentRequest) -> Page[InboxEntry]:
             break
 
     page = page_of(entries, request.limit, lambda entry: entry[0])
-    campaign_at = {position.number: campaign for position, campaign in page.items}
+    campaign_at = {campaign.worst if campaign else at.number: campaign for at, campaign in page.items}
     items = [
         InboxEntry.model_construct(incident=incident, campaign=campaign_at[incident.number])
         for incident in load_incidents(connection, list(campaign_at))

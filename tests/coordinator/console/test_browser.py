@@ -9,6 +9,7 @@ from benchmarks.console_data import fill
 from coordinator.tables import Agent, EnrolmentToken, Participant, Release
 from tests.browser import browser, page
 from tests.coordinator.console.conftest import PASSWORD, sqlite_only
+from tests.coordinator.console.test_meters import HEAD_END, disconnects, record
 from tests.incidents import HOSTILE, incident
 
 __all__ = ["browser", "page"]
@@ -101,6 +102,26 @@ def test_a_mute_is_refused_in_its_dialog_then_made_and_counts(store, page, visit
     page.keyboard.type("gu")
     page.locator("#mute-1").get_by_role("link", name="1", exact=True).click()
     expect(page.locator("[data-row] .badge")).to_have_text(["Muted"])
+
+
+def test_a_planned_disconnect_run_is_hidden_and_its_events_are_marked(store, page, visit):
+    visit("/mutes", "analyst")
+    press(page, "Plan work on meters")
+    dialog = page.locator("#new-work")
+    dialog.get_by_label("Done by").fill(HEAD_END)
+    dialog.get_by_label("Alert past").fill("500")
+    dialog.get_by_label("Reason").fill("Arrears")
+    press(page, "Plan")
+    expect(page.locator("#mute-1")).to_contain_text("Disconnect run")
+    assert store.report(disconnects(time.time(), 300)) == []
+    record(store, time.time(), meters=300)
+    record(store, time.time(), client_ip="10.6.6.6")
+    page.get_by_role("link", name="300 of 500 meters").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Disconnect Planned")])
+    page.get_by_title("Remove this filter").click()
+    expect(page.locator("#liveness")).to_have_text("Live")
+    page.get_by_label("Planned or not").select_option("Not planned")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("10.6.6.6")])
 
 
 def test_enrolment_and_revocation(store, page, visit):

@@ -2,6 +2,7 @@ import random
 import time
 from collections import defaultdict
 from ipaddress import ip_address, ip_network
+from typing import get_args
 
 import pytest
 
@@ -9,6 +10,7 @@ from coordinator.triage import campaigns, search
 from coordinator.triage.inbox import inbox
 from coordinator.triage.search import IncidentRequest, list_incidents
 from coordinator.triage.workflow import set_status
+from federation.incident import Severity
 from tests.incidents import incident
 
 NOW = int(time.time())
@@ -91,10 +93,9 @@ def test_the_inbox_shows_each_campaign_once_and_loses_nothing(store, history, li
     expected = {}
     for group in by_source.values():
         gateways = len({each.agent_id for each in group})
+        worst = min(group, key=lambda each: (get_args(Severity).index(each.severity), -each.number))
         expected |= (
-            {group[0].number: (len(group), gateways)}
-            if gateways > 1
-            else {each.number: None for each in group}
+            {worst.number: (len(group), gateways)} if gateways > 1 else {each.number: None for each in group}
         )
     entries = every_page(store, inbox, status="open", limit=limit)
     shown = [
