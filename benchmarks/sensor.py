@@ -18,7 +18,10 @@ from time import perf_counter
 from benchmarks.loads import PROFILES, Loads, flood_chunks
 
 METERWATCH = [sys.executable, "-m", "meterwatch"]
-NFSTREAM = "import sys, nfstream; print(nfstream.NFStreamer(source=sys.argv[1], n_meters=1, n_dissections=0).to_csv(sys.argv[2]))"  # noqa: E501
+NFSTREAM = """
+import sys, nfstream
+print(nfstream.NFStreamer(source=sys.argv[1], n_meters=1, n_dissections=0).to_csv("/dev/null"))
+"""
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,18 @@ def extract(path: Path) -> Run:
     return run(*METERWATCH, "extract", path, "-o", "/dev/null")
 
 
+def warm(path: Path) -> None:
+    with path.open("rb", buffering=0) as file:
+        while file.read(1 << 20):
+            pass
+
+
 def race(path: Path, repeats: int, connections: int | None = None) -> dict[str, Run]:
     """Each program's best run, taking turns, with the file in the page cache."""
     runs: dict[Callable[[Path], Run], list[Run]] = {argus: [], replay: [], extract: []}
     for _ in range(repeats):
         for program, results in runs.items():
-            with path.open("rb", buffering=0) as file:
-                while file.read(1 << 20):
-                    pass
+            warm(path)
             results.append(program(path))
     counts = {result.connections for result in runs[replay] + runs[extract]}
     if len(counts) > 1 or connections not in (None, *counts):
@@ -111,14 +118,18 @@ def main() -> None:
         runs = race(path, options.repeats, connections)
         if profile == "flood":
             require_flood(runs["replay"])
-        if profile == "meters" and options.nfstream:
-            runs["nfstream"] = run(options.nfstream, "-c", NFSTREAM, path, "/dev/null")
         show(f"{profile}: {PROFILES[profile]:,} packets, {connections:,} connections", runs)
         if profile == "bulk":
             show("bulk, start-up subtracted", runs, start_up)
     if "real" in options.sections:
         runs = race(loads.merged(), options.repeats)
         show(f"real captures: {runs['extract'].err.strip()}", runs)
+    if options.nfstream:
+        path = loads.generated("meters")[0]
+        warm(path)
+        ours, theirs = extract(path), run(options.nfstream, "-c", NFSTREAM, path)
+        print(f"meters to CSV: extract {ours.cpu:.1f} CPU s, NFStream {theirs.cpu:.0f} CPU s", end="")
+        print(f" for {int(theirs.out):,} flows: {theirs.cpu / ours.cpu:.0f} x")
     if "memory" in options.sections:
         for packets in (PROFILES["flood"], 10 * PROFILES["flood"]):
             result = run(*METERWATCH, "replay", "--json", "-", feed=flood_chunks(loads, packets))

@@ -29,6 +29,12 @@ def _rare_header(packet: Packet, data: Bytes, layer: Layer) -> Layer:
         return link.mpls(packet, data)
     if layer == Layer.NFLOG:
         return link.nflog(packet, data)
+    if layer == Layer.PFLOG:
+        return link.pflog(packet, data)
+    if layer == Layer.HSR:
+        return link.hsr(packet, data)
+    if layer == Layer.PPI:
+        return wifi.ppi(packet, data)
     if layer == Layer.RADIOTAP:
         return wifi.radiotap(packet, data)
     if layer == Layer.WIFI:
@@ -38,6 +44,8 @@ def _rare_header(packet: Packet, data: Bytes, layer: Layer) -> Layer:
         return Layer.WPAN
     if layer == Layer.WPAN:
         return lowpan.wpan(packet, data)
+    if layer == Layer.WPAN_TAP:
+        return lowpan.wpan_tap(packet, data)
     if layer == Layer.LOWPAN:
         return lowpan.lowpan(packet, data)
     if layer == Layer.IPV6_EXTENSION:

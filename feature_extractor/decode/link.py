@@ -61,6 +61,20 @@ def cisco_hdlc(packet: Packet, data: Bytes) -> Layer:
 
 
 @kernel
+def hsr(packet: Packet, data: Bytes) -> Layer:
+    """The tag of a substation's redundant ring."""
+    return _typed_header(packet, data, 6, 4)
+
+
+@kernel
+def pflog(packet: Packet, data: Bytes) -> Layer:
+    if lacks(packet, data, 1):
+        return Layer.SKIPPED
+    packet.at += u8(data, packet.at) + 3 & ~3
+    return Layer.IP
+
+
+@kernel
 def loopback(packet: Packet, data: Bytes) -> Layer:
     if lacks(packet, data, 4):
         return Layer.SKIPPED

@@ -7,6 +7,7 @@ from feature_extractor.decode.packet import UDP, Address, Layer, Packet, Skip, l
 from feature_extractor.decode.wiring import after_ip_protocol
 
 _DATA_FRAME, _SECURED, _ONE_PAN, _NO_SEQUENCE, _HAS_ELEMENTS = 1, 0x08, 0x40, 0x100, 0x200
+_CHECKSUM_NOTE = 0
 _ADDRESS_SIZES = (0, 0, 2, 8)
 _PAYLOAD_ELEMENTS_FOLLOW, _PAYLOAD_FOLLOWS = 0x7E, 0x7F
 _MULTIPLEXED, _LAST_PAYLOAD_ELEMENT = 0x3, 0xF
@@ -73,6 +74,22 @@ def wpan(packet: Packet, data: Bytes) -> Layer:
     packet.link_source = _interface_id(little_endian(data, packet.at + source_at, source_size), source_size)
     packet.at += source_at + source_size
     return _information_elements(packet, data) if control & _HAS_ELEMENTS else Layer.LOWPAN
+
+
+@kernel
+def wpan_tap(packet: Packet, data: Bytes) -> Layer:
+    """A sniffer's notes on the frame, of which one gives the size of its checksum."""
+    if lacks(packet, data, 4):
+        return Layer.SKIPPED
+    at, size = packet.at + 4, little_endian(data, packet.at + 2, 2)
+    if lacks(packet, data, size):
+        return Layer.SKIPPED
+    packet.at += size
+    while at + 4 < packet.at:
+        if u16(data, at) == _CHECKSUM_NOTE:
+            packet.end -= 2 * u8(data, at + 4)
+        at += little_endian(data, at + 2, 2) + 7 & ~3
+    return Layer.WPAN
 
 
 @kernel

@@ -1,9 +1,10 @@
-"""IEEE 802.11 data frames, with or without a radiotap header."""
+"""IEEE 802.11 data frames, with or without a radiotap or PPI header."""
 
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import Bytes
 from feature_extractor.compiled.octets import little_endian, u8, u16
 from feature_extractor.decode.packet import Layer, Packet, Skip, lacks, skip
+from feature_extractor.decode.wiring import after_link_type
 
 _DATA_FRAME, _NO_PAYLOAD, _QOS = 0x08, 0x40, 0x80
 _BRIDGED, _PROTECTED, _ORDERED = 0x03, 0x40, 0x80
@@ -16,6 +17,15 @@ def radiotap(packet: Packet, data: Bytes) -> Layer:
         return Layer.SKIPPED
     packet.at += little_endian(data, packet.at + 2, 2)
     return Layer.WIFI
+
+
+@kernel
+def ppi(packet: Packet, data: Bytes) -> Layer:
+    if lacks(packet, data, 8):
+        return Layer.SKIPPED
+    link_type = little_endian(data, packet.at + 4, 4)
+    packet.at += little_endian(data, packet.at + 2, 2)
+    return after_link_type(packet, link_type)
 
 
 @kernel

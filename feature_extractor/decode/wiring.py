@@ -10,13 +10,15 @@ from feature_extractor.decode.packet import Layer, Packet, Skip, skip
 LINK_TYPES = {
     0: Layer.LOOPBACK, 1: Layer.ETHERNET, 9: Layer.PPP, 12: Layer.IP, 14: Layer.IP, 50: Layer.PPP,
     51: Layer.PPPOE, 101: Layer.IP, 104: Layer.CISCO_HDLC, 105: Layer.WIFI, 108: Layer.LOOPBACK,
-    113: Layer.COOKED, 127: Layer.RADIOTAP, 195: Layer.WPAN_WITH_CHECKSUM, 228: Layer.IP, 229: Layer.IP,
-    230: Layer.WPAN, 239: Layer.NFLOG, 276: Layer.COOKED_V2,
+    113: Layer.COOKED, 117: Layer.PFLOG, 127: Layer.RADIOTAP, 192: Layer.PPI, 195: Layer.WPAN_WITH_CHECKSUM,
+    228: Layer.IP, 229: Layer.IP, 230: Layer.WPAN, 239: Layer.NFLOG, 276: Layer.COOKED_V2,
+    283: Layer.WPAN_TAP,
 }  # fmt: skip
 _ETHERTYPES = {
     0x0800: Layer.IP, 0x86DD: Layer.IP, 0x0806: Layer.ARP, 0x8100: Layer.VLAN, 0x88A8: Layer.VLAN,
     0x9100: Layer.VLAN, 0x8847: Layer.MPLS, 0x8848: Layer.MPLS, 0x8864: Layer.PPPOE, 0x880B: Layer.PPP,
     0x6558: Layer.ETHERNET, 0x88BE: Layer.ERSPAN, 0x22EB: Layer.ERSPAN, 0x809A: Layer.WPAN_WITH_CHECKSUM,
+    0x892F: Layer.HSR,
 }  # fmt: skip
 _IP_PROTOCOLS = {
     0: Layer.IPV6_EXTENSION, 1: Layer.ICMP, 4: Layer.IP, 6: Layer.TCP, 17: Layer.UDP, 41: Layer.IP,

@@ -2,7 +2,7 @@
 
 import csv
 import subprocess
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from itertools import takewhile
 
 import pytest
@@ -11,17 +11,18 @@ from scapy.utils import wrpcap
 
 from feature_extractor.addresses import address_text
 from feature_extractor.capture.files import CaptureFiles
+from feature_extractor.decode.packet import ACK, RST, SYN
 from feature_extractor.errors import InputError
 from feature_extractor.sensor import Sensor
 
 FIELDS = ["frame.protocols", "frame.time_epoch", "tcp.stream", "ip.src", "ip.dst", "ipv6.src", "ipv6.dst"]
-FIELDS += ["tcp.srcport", "tcp.dstport", "udp.srcport", "udp.dstport"]
+FIELDS += ["tcp.srcport", "tcp.dstport", "udp.srcport", "udp.dstport", "tcp.seq_raw", "tcp.len", "tcp.flags"]
 MARKER = "203.0.113.254"
 # Where we differ on purpose, with the number of conversations affected in each way.
 EXPLAINED = {
     # A datagram whose head was captured counts, even if a later fragment was not. tshark leaves it out.
     "attack/stopddos/amp.dns.RRSIG.fragmented.pcap": {"only ours": 12, "packets": 3},
-    "formats/zeek/gtp1_gn_normal_incl_fragmentation.pcap": {"packets": 1},
+    "formats/zeek/gtp1_gn_normal_incl_fragmentation.pcap": {"packets": 1, "bytes": 1},
     "formats/ttproto/echo_req_and_reply_and_other_packets_with_openmote_sniffer.pcap": {
         "only ours": 1,
         "packets": 1,
@@ -34,10 +35,12 @@ EXPLAINED = {
     "formats/pcapplusplus/ipv6_options.pcap": {"only ours": 1, "only tshark": 1},
     "formats/zeek/ipv6-hbh-routing0.pcap": {"only ours": 1, "only tshark": 1},
     # The same addresses and ports on several VLANs are several connections.
-    "formats/zeek/vlan-collisions.pcap": {"connections": 1},
+    "formats/zeek/vlan-collisions.pcap": {"connections": 1, "bytes": 2},
 }
 NETLINK = "formats/pcapplusplus/microsecs_big_endian.pcap"
 FAST = ["-o", "tcp.desegment_tcp_streams:FALSE", "-o", "tcp.analyze_sequence_numbers:FALSE"]
+
+Seen = namedtuple("Seen", "key stream ts sequence size flags")
 
 
 def innermost(line):
@@ -54,7 +57,10 @@ def innermost(line):
             ports = [int(fields[f"{layer}.{end}port"][depth[layer]]) for end in ("src", "dst")]
             found = (layer, source, ports[0], target, ports[1]), fields["tcp.stream"][-1]
         depth[layer] += 1
-    return found and (*found, float(fields["frame.time_epoch"][0] or 0))
+    if not found:
+        return None
+    segment = (int(fields[name][-1] or "0", 0) for name in ("tcp.seq_raw", "tcp.len", "tcp.flags"))
+    return Seen(*found, float(fields["frame.time_epoch"][0] or 0), *segment)
 
 
 def tshark_packets(paths, folder):
@@ -76,7 +82,7 @@ def conversation(protocol, source, source_port, target, port):
 
 
 def ours(path):
-    packets, rows, sensor = Counter(), Counter(), Sensor(final_only=True)
+    packets, sizes, rows, sensor = Counter(), Counter(), Counter(), Sensor(final_only=True)
     for batch in sensor.read(CaptureFiles([path])):
         for row in batch.connections[
             (batch.connections["protocol"] == 6) | (batch.connections["protocol"] == 17)
@@ -87,15 +93,34 @@ def ours(path):
             )
             packets[protocol, *source, *target] += int(row["src_packets"])
             packets[protocol, *target, *source] += int(row["dst_packets"])
-            rows[conversation(protocol, *source, *target)] += 1
-    return +packets, rows, sensor.totals()
+            sizes[protocol, *source, *target] += int(row["src_bytes"])
+            sizes[protocol, *target, *source] += int(row["dst_bytes"])
+            rows[protocol, *source, *target] += 1
+    return +packets, sizes, rows, sensor.totals()
+
+
+def distinct_tcp_bytes(theirs):
+    """For each direction, the size of the union of its segments."""
+    spans, firsts, sizes = defaultdict(list), {}, Counter()
+    for key, stream, _, sequence, size, flags in theirs:
+        if key[0] == "tcp" and not flags & RST:
+            first = firsts.setdefault((key, stream), sequence)
+            start = (sequence - first + 2**31) % 2**32 - 2**31 + bool(flags & SYN)
+            spans[key, stream].append((start, start + size))
+    for (key, _), pieces in spans.items():
+        reached = -(2**32)
+        for start, end in sorted(pieces):
+            sizes[key] += max(end - max(start, reached), 0)
+            reached = max(reached, end)
+    return sizes
 
 
 def differences(path, theirs):
-    packets, rows, totals = ours(path)
-    expected = Counter(key for key, _, _ in theirs)
+    packets, sizes, directed_rows, totals = ours(path)
+    rows = Counter(conversation(*key) for key in directed_rows.elements())
+    expected = Counter(seen.key for seen in theirs)
     streams, times = defaultdict(set), defaultdict(list)
-    for key, stream, ts in theirs:
+    for key, stream, ts, *_ in theirs:
         streams[conversation(*key)].add(stream)
         times[conversation(*key)].append(ts)
     found = Counter()
@@ -109,8 +134,11 @@ def differences(path, theirs):
         )
         if not len(streams[key]) <= rows[key] <= len(streams[key]) + silences:
             found["connections"] += 1
+    found["bytes"] = sum(sizes[key] != size for key, size in distinct_tcp_bytes(theirs).items())
+    openers = {seen.key for seen in theirs if seen.flags & (SYN | ACK) == SYN}
+    found["direction"] = len(openers - directed_rows.keys())
     assert totals.read == totals.used + sum(totals.skipped.values())
-    return dict(found)
+    return dict(+found)
 
 
 def test_every_public_capture_agrees_with_tshark(shared_data, tmp_path):
@@ -125,4 +153,4 @@ def test_every_public_capture_agrees_with_tshark(shared_data, tmp_path):
                 ours(path)
         elif difference := differences(path, theirs):
             found[str(path.relative_to(root))] = difference
-    assert found == EXPLAINED and compared > 300_000
+    assert found == EXPLAINED and compared > 400_000

@@ -1,12 +1,13 @@
 """KDD's content columns, from cleartext sessions."""
 
 import base64
+import csv
 
 import pytest
 
 from feature_extractor.columns import KDD_COLUMNS
 from feature_extractor.export import Exporter
-from tests.feature_extractor.traces import Talk
+from tests.feature_extractor.traces import Result, Talk
 
 CONTENT = KDD_COLUMNS[KDD_COLUMNS.index("hot") : KDD_COLUMNS.index("count")]
 SECRET = b"hunter2hunter2"
@@ -123,3 +124,19 @@ def test_no_password_reaches_a_record(extract):
     batch = extract(Talk(port=port).open().say(*lines).packets).batch
     written = batch.connections.tobytes() + batch.features.tobytes() + Exporter("jsonl").text(batch)
     assert b'"num_failed_logins":3' in written and SECRET[:4] not in written
+
+
+def test_the_labelled_attacks_of_a_real_capture_leave_their_signs(shared_data):
+    path = shared_data / "captures/attack/darpa98/sample_data01.tcpdump.pcap"
+    rows = {(row["src_ip"], row["src_port"], row["dst_port"]): row for row in Result(path).rows}
+    with path.with_suffix(".pcap.labels.csv").open() as file:
+        labels = list(csv.DictReader(file))
+
+    def labelled(kind):
+        chosen = (label for label in labels if label["attack_kind"] == kind)
+        return [rows[label["src"], int(label["sport"]), int(label["dport"])] for label in chosen]
+
+    assert [(row["num_failed_logins"], row["logged_in"]) for row in labelled("guess")] == [(3, 0)] * 3 + [
+        (1, 1)
+    ]
+    assert [row["hot"] for row in labelled("phf")] == [1]

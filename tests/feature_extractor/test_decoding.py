@@ -1,6 +1,7 @@
 """Link layers, tunnels, extension headers and fragments."""
 
 import struct
+import subprocess
 
 import pytest
 from scapy.contrib.erspan import ERSPAN_II, ERSPAN_III
@@ -14,7 +15,19 @@ from scapy.layers.l2 import ARP, GRE, LLC, SNAP, CookedLinux, CookedLinuxV2, Dot
 from scapy.layers.ppp import PPP, PPPoE
 from scapy.layers.vxlan import VXLAN
 
-from tests.feature_extractor.traces import ETHERNET, RAW_IP, ether, exchange, has, ip, merged, udp
+from tests.feature_extractor.traces import (
+    ETHERNET,
+    RAW_IP,
+    ether,
+    exchange,
+    has,
+    interface,
+    ip,
+    merged,
+    packet_blocks,
+    section,
+    udp,
+)
 
 V6 = {"client": "2001:db8::1", "server": "2001:db8::2"}
 MAC = "02:00:00:00:00:03"
@@ -43,7 +56,7 @@ WRAPPINGS = {
     "SLL": (113, lambda packet: CookedLinux() / packet),
     "SLL2": (276, lambda packet: CookedLinuxV2() / packet),
     "loopback": (0, lambda packet: b"\2\0\0\0" + bytes(packet)),
-    "loopback, big-endian": (108, lambda packet: b"\0\0\0\x18" + bytes(packet)),
+    "loopback, big-endian": (108, lambda packet: (2 if IP in packet else 24).to_bytes(4) + bytes(packet)),
     "loopback with an ethertype": (0, lambda packet: b"\x0f\0\x08\0" + bytes(packet)),
     "PPP": (9, lambda packet: b"\xff\x03\0\x21" + bytes(packet)),
     "PPP, compressed": (9, lambda packet: b"\x21" + bytes(packet)),
@@ -51,12 +64,18 @@ WRAPPINGS = {
     "Cisco HDLC": (104, lambda packet: b"\x0f\0\x08\0" + bytes(packet)),
     "MPLS": (ETHERNET, lambda packet: ether() / MPLS(s=0) / MPLS(s=1) / packet),
     "NFLOG": (239, nflog),
+    "pflog": (117, lambda packet: bytes([61, 2 if IP in packet else 24]).ljust(64, b"\0") + bytes(packet)),
+    "HSR": (ETHERNET, lambda packet: ether(type=0x892F) / (bytes(4) + bytes(ether() / packet)[12:])),
+    "PPI": (192, lambda packet: struct.pack("<HHI", 0, 8, ETHERNET) + bytes(ether() / packet)),
     "radiotap": (127, wifi),
     "GRE": (ETHERNET, lambda packet: outer() / GRE(key_present=1, chksum_present=1) / packet),
     "ERSPAN II": (ETHERNET, lambda p: outer() / GRE(seqnum_present=1) / ERSPAN_II() / ether() / p),
     "ERSPAN III": (ETHERNET, lambda p: outer() / GRE(seqnum_present=1) / ERSPAN_III() / ether() / p),
     "VXLAN": (ETHERNET, lambda p: outer() / UDP(dport=4789) / VXLAN(flags=8, vni=9) / ether() / p),
-    "Geneve": (ETHERNET, lambda p: outer() / UDP(dport=6081) / GENEVE(proto=0x6558, vni=9) / ether() / p),
+    "Geneve": (
+        ETHERNET,
+        lambda p: outer() / UDP(sport=50000, dport=6081) / GENEVE(proto=0x6558, vni=9) / ether() / p,
+    ),
     "GTP-U": (ETHERNET, lambda p: outer() / UDP(dport=2152) / GTP_U_Header(gtp_type=255) / p),
     "GTP-U with an extension": (
         ETHERNET,
@@ -65,6 +84,13 @@ WRAPPINGS = {
     "IP in IPv4": (ETHERNET, lambda packet: outer() / packet),
     "IP in IPv6": (RAW_IP, lambda packet: ip("2001:db8::8", "2001:db8::9") / packet),
 }
+# An 802.15.4 header, then IPv6 and UDP with the addresses left out and the ports shortened.
+MESH_FRAME = bytes.fromhex("41cc01cdab 0200000000741200 0100000000741200 7e33 f3120000") + b"reading"
+MESH_WRAPPINGS = [
+    (230, b"", b""),
+    (195, b"", bytes(2)),
+    (283, bytes.fromhex("00001400 0300 0300 0b000000 0000 0100 02000000"), bytes(4)),
+]
 
 
 @pytest.mark.parametrize("hosts", [{}, V6], ids=["IPv4", "IPv6"])
@@ -75,6 +101,17 @@ def test_a_connection_has_the_same_features_in_every_wrapping(name, hosts, extra
     wrapped = extract([(at, wrap(packet)) for at, packet in packets], link_type=link_type)
     has(plain.row, flag="SF", src_bytes=5, dst_bytes=7, src_packets=5, dst_packets=3)
     assert wrapped.row == plain.row and (wrapped.batch.features == plain.batch.features).all()
+
+
+def test_tshark_reads_our_wrappings_as_we_mean_them():
+    frames = [(link_type, wrap(exchange()[3][1])) for link_type, wrap in WRAPPINGS.values()]
+    frames += [(link_type, head + MESH_FRAME + tail) for link_type, head, tail in MESH_WRAPPINGS]
+    parts = (section() + interface(link_type) + packet_blocks([(0, frame)]) for link_type, frame in frames)
+    command = ["tshark", "-n", "-r", "-", "-o", "wpan.802154_fcs_ok:FALSE", "-Tfields"]
+    lines = subprocess.check_output([*command, "-etcp.len", "-edata.len"], input=b"".join(parts))
+    sizes = [line.strip().partition("\t")[0] for line in lines.decode().splitlines()]
+    assert dict(zip(WRAPPINGS, sizes, strict=False)) == dict.fromkeys(WRAPPINGS, "5")
+    assert sizes[len(WRAPPINGS) :] == ["7"] * len(MESH_WRAPPINGS)
 
 
 def test_32_headers_are_read_and_no_more(extract):
@@ -155,10 +192,9 @@ def test_endless_fragments_cannot_fill_the_table(extract):
     assert result.row["src_bytes"] == 3000 and result.totals.skipped == {"incomplete fragment": len(strays)}
 
 
-def test_compressed_ipv6_in_a_mesh_frame(extract):
-    radio = bytes.fromhex("41cc01 cdab") + bytes.fromhex("0200000000741200" + "0100000000741200")
-    elided_addresses_and_short_ports = bytes.fromhex("7e33 f3 12 0000")
-    row = extract([(0, radio + elided_addresses_and_short_ports + b"reading")], link_type=230).row
+@pytest.mark.parametrize(("link_type", "head", "tail"), MESH_WRAPPINGS, ids=["plain", "checksum", "TAP"])
+def test_compressed_ipv6_in_a_mesh_frame(link_type, head, tail, extract):
+    row = extract([(0, head + MESH_FRAME + tail)], link_type=link_type).row
     has(row, src_ip="fe80::212:7400:0:1", dst_ip="fe80::212:7400:0:2", src_port=61617, dst_port=61618)
     has(row, src_bytes=7)
 

@@ -14,7 +14,7 @@ from feature_extractor.decode.wiring import LINK_TYPES
 from feature_extractor.errors import InputError
 from feature_extractor.pipeline import Pipeline, Records, process
 from tests.feature_extractor.test_content import SESSIONS
-from tests.feature_extractor.test_decoding import WRAPPINGS
+from tests.feature_extractor.test_decoding import MESH_FRAME, MESH_WRAPPINGS, WRAPPINGS
 from tests.feature_extractor.traces import (
     RAW_IP,
     Result,
@@ -36,6 +36,7 @@ def seed_frames(shared_data):
     frames = [
         (link_type, bytes(wrap(packet))) for link_type, wrap in WRAPPINGS.values() for _, packet in exchange()
     ]
+    frames += [(link_type, head + MESH_FRAME + tail) for link_type, head, tail in MESH_WRAPPINGS * 20]
     for port, lines, _ in SESSIONS.values():
         frames += [(RAW_IP, bytes(packet)) for _, packet in Talk(port=port).open().say(*lines).packets]
     for path in sorted((shared_data / "captures/formats").glob("*/*")):
