@@ -75,6 +75,7 @@ class ConnectionFeatures:
     auth_failures: Float32
     link_proven: Float32
     link_rest: Float32
+    sent_fin: Float32
 
 
 class WindowFeatures:
