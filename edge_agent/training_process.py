@@ -66,7 +66,7 @@ def train(job: Job, seed: int | None = None) -> Result:
     from federation.learning.lesson import prepare_lesson
     from federation.learning.local import client_round
 
-    lesson = prepare_lesson(job.bundle, job.samples, job.settings)
+    lesson = prepare_lesson(job.bundle, job.samples, job.settings, seed)
     key = FleetKey.from_bytes(job.fleet_key) if job.fleet_key else None
     contribution = client_round(
         job.bundle,

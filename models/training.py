@@ -21,7 +21,7 @@ from models.schema import Floats
 from models.settings import Balance, TrainingSettings
 
 WARM_UP = 0.1  # share of the steps
-CLASS_WEIGHT_POWER = 0.25  # a class 10,000 times rarer weighs 10 times more
+CLASS_WEIGHT_POWER = 0.15  # a class 100 times rarer weighs twice as much
 ROWS_PER_BLOCK = 2048  # encoded at a time: bounds the scratch memory, and the wait for `stop`
 
 Stop = Callable[[], bool]

@@ -8,7 +8,7 @@ from pathlib import Path
 from federation.label import TrafficClass
 from lab.composed.ordinary import BEHAVIOURS
 from lab.composed.site import Site
-from lab.composed.wire import CLIENT, Exchange, Host, Session
+from lab.composed.wire import CLIENT, SERVER, Exchange, Host, Session
 
 ORDINARY_SECONDS = 1800
 LEARNING_HOURS = ORDINARY_SECONDS / 3600  # so the site baseline has just finished when the host turns up
@@ -30,6 +30,39 @@ def credential_stuffing(site: Site, host: Host, start: float) -> None:
         session = Session(site, at, host, site.gateway, 443).open()
         session.talk(517, certificate, form + site.random.randrange(24), refusal)
         session.close("fin")
+
+
+def renegotiation_flood(site: Site, host: Host, start: float) -> None:
+    """Each connection has the server do one costly TLS handshake after another."""
+    handshakes, certificate = site.count(10, 30), site.count(900, 1400)
+    for at in site.times(start, site.spread(0.5, 4), site.count(100, 200)):
+        session = Session(site, at, host, site.gateway, 443).open()
+        session.talk(*(300, certificate) * handshakes)
+        session.close("reset")
+
+
+def upload_flood(site: Site, host: Host, start: float) -> None:
+    size = site.count(30_000, 90_000)
+    for at in site.times(start, site.spread(1, 8), site.count(150, 300)):
+        session = Session(site, at, host, site.gateway, 80).open()
+        session.talk(size + site.random.randrange(1000), 200)
+        session.close("fin")
+
+
+def amplifier_abuse(site: Site, host: Host, start: float) -> None:
+    """Short queries in a victim's name, each of which our own server answers at length."""
+    replies = site.count(6, 20)
+    for at in site.times(start, site.spread(2, 20), site.count(300, 600)):
+        exchange = Exchange(site, at, host, site.gateway, 123)
+        exchange.say(CLIENT, 8)
+        for _ in range(replies):
+            exchange.say(SERVER, 440)
+
+
+def community_guessing(site: Site, host: Host, start: float) -> None:
+    """SNMP says nothing to a wrong community string."""
+    for at in site.times(start, site.spread(2, 15), site.count(400, 800)):
+        Exchange(site, at, host, site.gateway, 161).say(CLIENT, site.count(38, 52))
 
 
 def stale_password(site: Site, host: Host, start: float) -> None:
@@ -57,6 +90,10 @@ def inventory(site: Site, host: Host, start: float) -> None:
 
 
 NEW_ATTACKS: dict[str, tuple[TrafficClass, Pattern]] = {
+    "renegotiation-flood": ("dos", renegotiation_flood),
+    "upload-flood": ("dos", upload_flood),
+    "amplifier-abuse": ("dos", amplifier_abuse),
+    "community-guessing": ("r2l", community_guessing),
     "dns-tunnel": ("r2l", dns_tunnel),
     "credential-stuffing": ("r2l", credential_stuffing),
 }

@@ -27,7 +27,7 @@ from models.schema import NORMAL, TRAFFIC_CLASSES, Column, Floats, Schema
 log = logging.getLogger(__name__)
 
 QUARANTINE_SECONDS = 6 * 3600
-LABELLED_WEIGHT = 4.0
+LABELLED_WEIGHT = 2.0
 ROWS_PER_LABEL = 256
 PRESUMED_PER_HOST = 128
 _KIND = "sample store"

@@ -10,7 +10,7 @@ from models.schema import Floats
 MOST_ROWS = 3.0  # times the median claim
 LONGEST = 2.0  # times the median norm: a longer change is shortened to this
 OUTLANDISH = 8.0  # times the median norm: a longer change is left out
-SLIGHT = 0.01  # of the model's own norm: the least that the median counts as, for a fleet at rest
+AT_REST = 0.01  # of the model's own norm: a fleet with a shorter median change has nothing to learn
 HOSTILE_SHARE = 0.2
 TRUSTED_WEIGHT = 4.0
 TRUSTED_SHARES = (0.25, 0.5)  # of the result, for all the trusted agents together
@@ -48,10 +48,13 @@ def robust_mean(changes: Floats, rows: np.ndarray, trusted: NDArray[np.bool_], m
     shares = np.minimum(rows, most_rows).astype(np.float64)
 
     norms = np.sqrt(np.einsum("ij,ij->i", changes, changes))
-    usual = max(_lower_median(norms), SLIGHT * model_norm, float(np.finfo(np.float32).eps))
+    at_rest = max(AT_REST * model_norm, float(np.finfo(np.float32).eps))
+    usual = max(_lower_median(norms), at_rest)
+    # Beside a fleet at rest any honest training looks huge, and leaving it out could cost the quorum.
+    plausible = OUTLANDISH * usual if usual > at_rest else TRUSTED_REACH * model_norm
     limits = np.where(trusted, max(LONGEST * usual, TRUSTED_REACH * model_norm), LONGEST * usual)
     # Of two agents, neither is the odd one out.
-    heard = trusted | (norms <= OUTLANDISH * usual) | (len(changes) < 3)
+    heard = trusted | (norms <= plausible) | (len(changes) < 3)
     for index in np.flatnonzero(norms > limits).tolist():
         size = f"its change is {norms[index] / usual:,.1f} times the usual size"
         if heard[index]:

@@ -112,8 +112,7 @@ class _Run:
                 residuals |= {i: reply.residual for i, (reply, _) in replies.items()}
                 aggregate = _aggregate(bundle, previous, updates, settings, key)
                 if aggregate.weights is not None:
-                    # The leap from random weights is no direction worth keeping to.
-                    bundle, previous = bundle.with_weights(aggregate.weights), bundle if index else None
+                    bundle, previous = bundle.with_weights(aggregate.weights), bundle
                 turns.update(chosen)
                 left_out.update(list(aggregate.left_out))
                 sent += sum(map(len, updates.values()))

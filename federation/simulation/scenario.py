@@ -14,6 +14,7 @@ Attack = Literal["sign-flip", "scale", "noise", "label-flip", "backdoor"]
 Preset = Literal["tuned", "liang", "zhou"]
 
 LAST_RATE = 0.1  # of the first round's learning rate
+ROUNDS_TO_FULL_MOMENTUM = 5  # the first steps are leaps, and repeating them overshoots
 
 
 class Scenario(DataChoice, NetworkChoice, TrainingSettings):
@@ -26,11 +27,12 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
     uneven: bool = False
     skew: float | None = Field(None, gt=0)
 
-    rounds: int = Field(20, ge=1, le=10_000)
-    epochs: int = Field(3, ge=1, le=10_000)
-    learning_rate: float = Field(0.02, gt=0, le=1)
-    weight_decay: float = Field(0.03, ge=0, le=1)
-    momentum: float = Field(0.7, ge=0, lt=1)
+    rounds: int = Field(30, ge=1, le=10_000)
+    epochs: int = Field(2, ge=1, le=10_000)
+    learning_rate: float = Field(0.025, gt=0, le=1)
+    epsilon: float = Field(2e-3, gt=0, le=1)
+    weight_decay: float = Field(0.015, ge=0, le=1)
+    momentum: float = Field(0.85, ge=0, lt=1)
     aggregation: Aggregation = "robust"
     quantize: bool = True
     dp_noise: float | None = Field(None, gt=0)
@@ -65,7 +67,7 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
             training=self.training(learning_rate=self.learning_rate * (1 - fallen), balance="none"),
             aggregation=self.aggregation,
             quantize=self.quantize,
-            momentum=self.momentum,
+            momentum=self.momentum * min(max(index - 1, 0) / ROUNDS_TO_FULL_MOMENTUM, 1),
             privacy=Privacy(clip=self.dp_clip, noise=self.dp_noise) if self.dp_noise else None,
         )
 
@@ -93,15 +95,19 @@ _PRESETS: dict[Preset, dict[str, Any]] = {
 _TUNED: dict[ModelName, dict[str, Any]] = {
     "compact": {},
     "lean": {},
-    "dnn": {"learning_rate": 0.005},
-    "transformer": {"learning_rate": 0.005},
+    "dnn": {"encoding": "log", "rounds": 20, "batch_size": 256, "learning_rate": 0.006, "epsilon": 1e-4},
+    "transformer": {"rounds": 12, "learning_rate": 0.01, "epsilon": 1e-3, "momentum": 0.8},
 }
+# Each client has few rows for ten overlapping classes, so it takes many more rounds.
+_TUNED_FOR_UNSW = {"rounds": 90, "learning_rate": 0.015, "epsilon": 5e-3, "momentum": 0.9, "balance": "none"}
 
 
 def make_scenario(preset: Preset = "tuned", **options: Any) -> Scenario:
     """The options that are not None, over the preset's settings."""
     chosen = {name: value for name, value in options.items() if value is not None}
-    fields = (_PRESETS[preset] or _TUNED[chosen.get("model", "compact")]) | chosen
-    if (fields.get("model"), fields.get("dataset")) == ("transformer", "unsw-nb15"):
+    is_unsw = chosen.get("dataset") == "unsw-nb15"
+    tuned = _TUNED[chosen.get("model", "compact")] or (_TUNED_FOR_UNSW if is_unsw else {})
+    fields = (_PRESETS[preset] or tuned) | chosen
+    if is_unsw and fields.get("model") == "transformer":
         fields.setdefault("dropout", 0.1)  # Table 6 of Zhou and Wang
     return validated(Scenario, **fields)

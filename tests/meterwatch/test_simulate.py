@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from feature_extractor.errors import InputError
-from meterwatch.cli import app
+from meterwatch.cli import app_for
 from models.bundle import Bundle
 from tests.models.synthetic import write_kdd_folder
 
@@ -35,7 +35,9 @@ def test_the_seed_decides_the_result_whatever_the_workers(simulate, tmp_path):
     assert "round 3/3" in forked.stderr
 
     def digest(seed):
-        CliRunner().invoke(app, [*simulate, "--workers", "1", "--seed", seed, "-o", str(tmp_path / seed)])
+        CliRunner().invoke(
+            app_for("simulate"), [*simulate, "--workers", "1", "--seed", seed, "-o", str(tmp_path / seed)]
+        )
         return Bundle.load(tmp_path / seed).digest
 
     assert Bundle.load(tmp_path / "forked").digest == digest("0") != digest("1")
@@ -56,4 +58,4 @@ def test_the_seed_decides_the_result_whatever_the_workers(simulate, tmp_path):
 )
 def test_bad_input_is_one_line(simulate, options, complaint):
     with pytest.raises(InputError, match=complaint):
-        CliRunner().invoke(app, [*simulate, *options], catch_exceptions=False)
+        CliRunner().invoke(app_for("simulate"), [*simulate, *options], catch_exceptions=False)

@@ -7,13 +7,13 @@ import pytest
 from typer.testing import CliRunner
 
 from feature_extractor.errors import InputError
-from meterwatch.cli import app
+from meterwatch.cli import app_for
 from models.bundle import Bundle
 from tests.models.synthetic import write_kdd_folder, write_unsw_folder
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(app_for(arguments[0]), list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

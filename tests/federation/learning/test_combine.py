@@ -81,3 +81,16 @@ def test_trust_is_bounded():
     result = combined(changes, rows=[10**9, 100, 100, 100], trusted=[0], model_norm=100)
     assert norm(result.change - TRUTH / 2) <= 1.1 * TRUSTED_SHARES[1] * TRUSTED_REACH * 100
     assert "clipped" in result.limited[0]
+
+
+def test_sites_whose_labels_are_already_learned_do_not_water_down_one_with_news():
+    changes = 0.001 * honest(40)
+    changes[0] = TRUTH
+    result = combined(changes, trusted=range(20), model_norm=100)
+    assert norm(result.change - TRUSTED_SHARES[1] * TRUTH) < 0.05 * norm(TRUTH)
+
+
+def test_in_a_fleet_at_rest_an_untrusted_change_counts_for_the_quorum_and_for_nothing_else():
+    result = combined(np.stack([TRUTH, 0 * TRUTH, 0 * TRUTH]), model_norm=100)
+    assert (result.left_out, list(result.limited), norm(result.change)) == ({}, [0], 0)
+    assert list(combined(np.stack([10 * TRUTH, 0 * TRUTH, 0 * TRUTH]), model_norm=100).left_out) == [0]

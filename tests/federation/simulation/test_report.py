@@ -8,7 +8,7 @@ from federation.simulation import runner
 from federation.simulation.experiments import Outcome, all_experiments
 from federation.simulation.report import write_report
 from federation.simulation.scenario import make_scenario
-from meterwatch.cli import app
+from meterwatch.cli import app_for
 from tests.models.synthetic import as_text, kdd_rows, write_kdd_folder, write_unsw_folder
 
 
@@ -21,14 +21,16 @@ def data(tmp_path):
 
 def test_one_command_runs_everything_and_its_rows_can_be_repeated(data):
     options = ["--data", str(data), "--workers", "1"]
-    result = CliRunner().invoke(app, ["experiments", "--scale", "smoke", "-o", str(data / "out"), *options])
+    result = CliRunner().invoke(
+        app_for("experiments"), ["experiments", "--scale", "smoke", "-o", str(data / "out"), *options]
+    )
     assert result.exit_code == 0, result.exception
     report = (data / "out" / "report.md").read_text()
     assert [(data / "out" / name).read_bytes()[1:4] for name in re.findall(r"\((\w+\.png)\)", report)] == [
         b"PNG"
     ] * 4
     accuracy, repeat = re.search(r"\| compact, both \| ([\d.]+) \|.*`(.*)`", report).groups()
-    repeated = CliRunner().invoke(app, ["simulate", *shlex.split(repeat), *options])
+    repeated = CliRunner().invoke(app_for("simulate"), ["simulate", *shlex.split(repeat), *options])
     assert f"accuracy {accuracy}%" in repeated.stdout
 
 
