@@ -1,42 +1,72 @@
-"""What a gateway's quiet day costs on the uplink and in flash: a day's heartbeats and four rounds, sped up.
+"""What a quiet day of 5,000 meters costs a gateway on the uplink and in flash.
 
-    sudo python -m benchmarks.quiet_day CAPTURE [--encrypted]
+    sudo python -m benchmarks.quiet_day [--encrypted]
 
-CAPTURE is ordinary traffic, enough of it to fill the gateway's store of samples.
+A day's traffic, its heartbeats and four rounds pass in three minutes. The gateway trains in every round and
+runs every candidate in shadow, which is the most that it can be asked.
 """
 
 import argparse
+import os
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
 
-from benchmarks.mosquitto_fleet import MosquittoFleet
+from benchmarks.meter_days import HEADER, POLLS_PER_DAY, MeterDays
+from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet
 from benchmarks.namespaces import CENTRE_ADDRESS, cable_bytes, enter_centre, in_field
 from coordinator.config import CoordinatorConfig
-from coordinator.tables import Agent, Round
-from edge_agent.member import HEARTBEATS_PER_SESSION
-from edge_agent.service import SAVE_SAMPLES_SECONDS
+from coordinator.tables import Agent
 from feature_extractor.compiled.jit import ensure_compiled
 from federation.key_authority import COORDINATOR_FILE, GATEWAY_FILE, issue_keys
 
 DAY = 86400
 ROUNDS = 4
+_HEARTBEAT_SECONDS = 0.5
+_EXTRA_HEARTBEATS = 2 * ROUNDS  # a new model or a delivery brings one forward
+
+
+def live_a_day(fleet: MosquittoFleet, agent_settings: dict[str, Any]) -> None:
+    def row() -> Agent:
+        with fleet.database.read() as session:
+            return session.get_one(Agent, "measured")
+
+    os.mkfifo(pipe := fleet.folder / "traffic")
+    fleet.enrol("measured")
+    fleet.start("measured", *in_field(), *fleet.agent_command("measured", agent_settings), "--pcap", pipe)
+    heartbeats = DAY // CoordinatorConfig().heartbeat_seconds + _EXTRA_HEARTBEATS
+    with pipe.open("wb") as traffic:
+        traffic.write(HEADER)
+        for poll in MeterDays(time.time() - DAY).next_day():
+            traffic.write(poll)
+            time.sleep(heartbeats * _HEARTBEAT_SECONDS / POLLS_PER_DAY / 2)
+    fleet.wait_for(
+        lambda: row().heartbeat_sequence >= heartbeats and row().model_version >= ROUNDS, "the day's end", 900
+    )
+    process = psutil.Process(fleet.processes["measured"].pid)
+    process.terminate()  # its last save stands for the one at midnight
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    print(f"{row().heartbeat_sequence} heartbeats, {row().model_version} rounds")
+    print(f"{len(fleet.items('incidents'))} incidents in {(row().health or {})['packets']:,} packets")
+    print(f"uplink: {cable_bytes() / 1e6:.2f} MB")
+    print(f"flash: {process.io_counters().write_bytes / 1e6:.2f} MB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("capture", type=Path)
     parser.add_argument("--encrypted", action="store_true")
     options = parser.parse_args()
     ensure_compiled()
     enter_centre()
-    heartbeats = DAY // CoordinatorConfig().heartbeat_seconds
-    settings: dict[str, Any] = {
+    others = ["second", "third"] if options.encrypted else []  # a sum needs three
+    settings: dict[str, Any] = BRIEF_TRAINING | {
         "hosts": [CENTRE_ADDRESS],
-        "heartbeat_seconds": 0.5,
-        "rounds.interval_seconds": 1,
+        "heartbeat_seconds": _HEARTBEAT_SECONDS,
+        "rounds.quorum": 1 + len(others),
+        "rounds.interval_seconds": 20,
         "rounds.limit": ROUNDS,
         "rollout.shadow_seconds": 1,
     }
@@ -49,36 +79,11 @@ def main() -> None:
         with MosquittoFleet(folder, settings) as fleet:
             fleet.start_broker()
             fleet.start_coordinator()
-            for agent, place in (("measured", in_field()), ("second", []), ("third", [])):
-                fleet.enrol(agent)
-                fleet.start(
-                    agent, *place, *fleet.agent_command(agent, agent_settings), "--pcap", options.capture
-                )
-
-            def progress() -> tuple[int, int, int]:
-                with fleet.database.read() as session:
-                    row = session.get_one(Agent, "measured")
-                    rounds = session.query(Round).filter_by(status="aggregated").count()
-                    return row.heartbeat_sequence % HEARTBEATS_PER_SESSION, rounds, row.model_version
-
-            fleet.wait_for(
-                lambda: progress()[0] >= heartbeats and progress()[2] >= ROUNDS, "the day's end", 1800
-            )
-            process = psutil.Process(fleet.processes["measured"].pid)
-            uplink, written, memory = (
-                cable_bytes(),
-                process.io_counters().write_bytes,
-                process.memory_info().rss,
-            )
-            beats, rounds, _ = progress()
-            fleet.stop("measured")
-        saves = DAY // SAVE_SAMPLES_SECONDS
-        store = sum(path.stat().st_size for path in (folder / "measured/samples").iterdir())
-    print(
-        f"{beats} heartbeats and {rounds} rounds, each with a shadow run, at {memory / 1e6:.0f} MB of memory"
-    )
-    print(f"uplink: {uplink / 1e6:.2f} MB")
-    print(f"flash: {written / 1e6:.2f} MB, and {saves} saves of a {store / 1e6:.2f} MB sample store")
+            (empty := folder / "empty.pcap").write_bytes(HEADER)
+            for other in others:
+                fleet.enrol(other)
+                fleet.start(other, *fleet.agent_command(other, agent_settings), "--pcap", empty)
+            live_a_day(fleet, agent_settings)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from edge_agent.config import AgentConfig
+from edge_agent.frugality import allocate_frugally, release_start_up_pages
 from edge_agent.identity import Identity
 from edge_agent.member import Member
 from edge_agent.outbox import AuditOutbox, IncidentOutbox, Outbox
@@ -40,6 +41,7 @@ def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> 
     """Watches the capture files if there are any, otherwise the configured interfaces."""
     if not captures and not config.capture.interfaces:
         raise InputError("nothing to watch: give --interface or --pcap, or set capture.interfaces")
+    allocate_frugally()
     ensure_compiled()
     supervision = Supervision()
     source = CaptureFiles(captures) if captures else _live_capture(config, wait=supervision.is_supervised)
@@ -53,6 +55,7 @@ def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> 
         feeds = stack.enter_context(Feeds(config.feeds))
         agent = stack.enter_context(closing(Agent(config, watch, vitals, feeds)))
         stack.enter_context(serve_metrics(config.feeds, agent.metrics))
+        release_start_up_pages()
         with supervision.worker("fleet", lambda: agent.work(supervision, exit_when_read)):
             supervision.ready()
             watch.run(supervision)

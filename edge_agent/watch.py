@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,9 @@ from models.inference import Classifier
 from models.samples import Samples
 
 log = logging.getLogger(__name__)
+
+_QUIET_PACKETS_PER_SECOND = 200
+_REST_SECONDS = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,7 @@ class Watch:
         self._detector = Detector(classifier, self._samples, config.detection, config.state_dir)
         self._lock = threading.Lock()
         self._incidents: dict[str, Incident] = {}
+        self._last_batch = time.monotonic(), 0  # when, and after how many packets
 
     @property
     def bundle(self) -> Bundle:
@@ -69,6 +74,8 @@ class Watch:
                         self._shadow.observe(batch.features)
                 self.readings = self._read(True, batch.clock / SECOND)
                 supervision.alive()
+                if isinstance(self._source, LiveCapture):
+                    self._rest_if_quiet(supervision)
                 if supervision.stopping.is_set():
                     if isinstance(self._source, CaptureFiles):
                         break
@@ -128,6 +135,13 @@ class Watch:
         with self._lock:
             self._samples.save()
             self._detector.save()
+
+    def _rest_if_quiet(self, supervision: Supervision) -> None:
+        """A batch costs nearly as much with one record as with fifty, so let the kernel gather a few."""
+        now, packets = time.monotonic(), self.readings.packets
+        (then, before), self._last_batch = self._last_batch, (now, packets)
+        if packets - before < _QUIET_PACKETS_PER_SECOND * (now - then):
+            supervision.stopping.wait(_REST_SECONDS)
 
     def _keep(self, incidents: Iterable[Incident]) -> None:
         self._incidents.update((incident.id, incident) for incident in incidents)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from feature_extractor.errors import InputError
 
@@ -68,10 +67,13 @@ class ServiceConfig(Section):
 
     @classmethod
     def _environment(cls) -> dict[str, Any]:
+        prefix = f"METERWATCH_{cls.service.upper()}_"
+        if not any(name.upper().startswith(prefix) for name in os.environ):
+            return {}  # which spares a gateway the library's memory
+        from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
         class Environment(BaseSettings, cls):  # type: ignore[valid-type,misc]
-            model_config = SettingsConfigDict(
-                env_prefix=f"METERWATCH_{cls.service}_", env_nested_delimiter="__"
-            )
+            model_config = SettingsConfigDict(env_prefix=prefix, env_nested_delimiter="__")
 
         try:
             return _with_lists(EnvSettingsSource(Environment)())
