@@ -123,6 +123,7 @@ def write_connection(row: ConnectionFeatures, flow: Flow) -> None:
         flow.solicited,
         flow.odd_flags,
     )
+    row.sent_fin = actor(flow).sent_fin
     row.to_group, row.auth_failures = is_group_address(peer(flow).address), outcome.auth_failures(flow)
 
 
