@@ -47,3 +47,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The feed {{ $labels.feed }} is losing alerts."
+
+  # For a gateway that runs alone, scraped at its `metrics_port`.
+  - name: meterwatch-agent
+    rules:
+      - alert: MeterwatchAgentSeesNothing
+        expr: increase(meterwatch_agent_packets_total[10m]) == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has seen no packet for ten minutes."
+
+      - alert: MeterwatchAgentDropping
+        expr: meterwatch_agent_dropped_share > 0.01
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops packets."

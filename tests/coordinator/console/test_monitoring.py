@@ -110,7 +110,8 @@ def test_metrics_hold_what_the_example_rules_ask_for(store, running):
     }
     assert dropped == {"north-1": 0, "north-2": 0, "south": 0.5}
     asked = set(re.findall(r"meterwatch_\w+", RULES.read_text()))
-    assert {name.removesuffix("_total") for name in asked} <= set(families)
+    of_agents = {f"meterwatch_agent_{name}" for name in Health.model_fields}
+    assert {name.removesuffix("_total") for name in asked} <= set(families) | of_agents
 
 
 def test_prometheus_accepts_the_example_rules():
