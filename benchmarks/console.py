@@ -79,7 +79,7 @@ def prepare(database: Database, incidents: int) -> str:
     with database.writer.begin() as connection:
         create_first_admin(connection)
         latest = connection.execute(select(func.max(Agent.last_seen))).scalar_one()
-        connection.execute(update(Agent).values(last_seen=Agent.last_seen + (time.time() - latest)))
+        connection.execute(update(Agent).values(last_seen=Agent.last_seen + (time.time() - (latest or 0))))
         return create_token(connection, FIRST_ADMIN, "benchmark").secret
 
 

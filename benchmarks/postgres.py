@@ -26,7 +26,7 @@ def postgres_server(programs: Path, durable: bool = True) -> Iterator[str]:
             shutil.chown(folder, user)
 
         def run(program: str, *arguments: str) -> None:
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            command = [str(programs / program), "-D", f"{folder}/data", *arguments]
             subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=meterwatch", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
