@@ -3,7 +3,7 @@
 Flower pins many libraries, so it gets an environment of its own:
 
     python -m venv FLOWER
-    FLOWER/bin/pip install 'flwr[simulation]' torch==2.13.0 onnx onnxruntime safetensors pandas
+    FLOWER/bin/pip install 'flwr[simulation]' torch==2.13.0 onnx onnxruntime safetensors pandas numba
     python -m benchmarks.flower FLOWER/bin/python --data DIR
 """
 
@@ -16,12 +16,17 @@ import tempfile
 import time
 from pathlib import Path
 
+from federation.simulation.scenario import make_scenario
+
 # No telemetry, and Ray listens on loopback only.
 QUIET = {
     "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+# Ray's services take no credentials, so they get a network of their own, with nothing but loopback in it.
+ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def timed(title: str, command: list[str], environment: dict[str, str], ours: float | None = None) -> float:
@@ -42,21 +47,32 @@ def main() -> None:
     )
     parser.add_argument("flower_python")
     parser.add_argument("--data", default="../shared")
+    parser.add_argument("--rounds", default=str(make_scenario().rounds))
     options = parser.parse_args()
     data = str(Path(options.data).resolve())
     with tempfile.TemporaryDirectory() as home:
         # Without this file Ray asks cloud metadata services where it runs, even with its statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         environment = QUIET | {"HOME": home, "PYTHONPATH": str(Path(__file__).parents[1])}
-        flower = [options.flower_python, "-m", "benchmarks.flower_app"]
+        flower = [*ISOLATED, options.flower_python, "-m", "benchmarks.flower_app"]
         subprocess.run([*flower, "aggregators"], env=os.environ | environment, check=True)
         ours = timed(
             "meterwatch simulate",
-            [sys.executable, "-m", "meterwatch", "simulate", "--data", data, "--json"],
+            [
+                sys.executable,
+                "-m",
+                "meterwatch",
+                "simulate",
+                "--data",
+                data,
+                "--rounds",
+                options.rounds,
+                "--json",
+            ],
             {},
         )
-        timed("Flower, usual PyTorch loop", [*flower, "usual", data], environment, ours)
-        timed("Flower, calling our trainer", [*flower, "ours", data], environment, ours)
+        timed("Flower, usual PyTorch loop", [*flower, "usual", data, options.rounds], environment, ours)
+        timed("Flower, calling our trainer", [*flower, "ours", data, options.rounds], environment, ours)
 
 
 if __name__ == "__main__":

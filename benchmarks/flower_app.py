@@ -18,21 +18,20 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from federation.learning.combine import trimmed_mean, weighted_mean
 from federation.simulation.partition import deal
-from federation.simulation.scenario import make_scenario
+from federation.simulation.scenario import Scenario, make_scenario
 from models.bundle import Bundle
 from models.networks import restore_network, weights_of
 from models.samples import Samples
 from models.scores import score
 from models.settings import TrainingSettings
-from models.training import fit, initial_bundle
-
-SCENARIO = make_scenario()
+from models.training import balanced, fit, initial_bundle
 
 
 def usual_loop(bundle: Bundle, samples: Samples, settings: TrainingSettings) -> Bundle:
     """Training as in Flower's PyTorch examples: a DataLoader, autograd and torch.optim."""
     encoder, network = restore_network(bundle)
-    rows = TensorDataset(torch.from_numpy(encoder.encode(samples.features)), torch.from_numpy(samples.labels))
+    columns = encoder.encode(samples.features), samples.labels, samples.weights / samples.weights.mean()
+    rows = TensorDataset(*map(torch.from_numpy, columns))
     optimizer = torch.optim.AdamW(
         network.parameters(),
         settings.learning_rate / 2,
@@ -40,9 +39,10 @@ def usual_loop(bundle: Bundle, samples: Samples, settings: TrainingSettings) -> 
         weight_decay=settings.weight_decay,
     )  # half the peak is the mean of our schedule
     for _ in range(settings.epochs):
-        for inputs, labels in DataLoader(rows, settings.batch_size, shuffle=True):
+        for inputs, labels, weights in DataLoader(rows, settings.batch_size, shuffle=True):
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(network(inputs), labels).backward()
+            losses = torch.nn.functional.cross_entropy(network(inputs), labels, reduction="none")
+            (losses * weights).mean().backward()
             optimizer.step()
     return bundle.with_weights(weights_of(network))
 
@@ -55,13 +55,13 @@ def from_record(bundle: Bundle, record: ArrayRecord) -> Bundle:
     return bundle.with_weights(bundle.weights_from(record.to_numpy_ndarrays()[0]))
 
 
-def simulate(trainer: str, data: Path, folder: Path) -> float:
+def simulate(trainer: str, scenario: Scenario, data: Path, folder: Path) -> float:
     from models.datasets.splits import load_split  # here, so that Flower's workers do not import pandas
 
-    train, test = load_split(data, SCENARIO.data_choice())
-    start = initial_bundle(train, SCENARIO.architecture())
-    for index, share in enumerate(deal(train, SCENARIO.clients, np.random.default_rng(0))):
-        share.save(folder / str(index))
+    train, test = load_split(data, scenario.data_choice())
+    start = initial_bundle(train, scenario.architecture())
+    for index, share in enumerate(deal(train, scenario.clients, np.random.default_rng(0))):
+        balanced(share, scenario.balance, seed=0).save(folder / str(index))
     client, server, accuracies = ClientApp(), ServerApp(), []
 
     @client.train()
@@ -70,7 +70,7 @@ def simulate(trainer: str, data: Path, folder: Path) -> float:
         number = message.content["config"]["server-round"]
         bundle, settings = (
             from_record(start, message.content["arrays"]),
-            SCENARIO.round_settings(number - 1).training,
+            scenario.round_settings(number - 1).training,
         )
         trained = (
             fit(bundle, samples, settings, seed=number)
@@ -80,26 +80,28 @@ def simulate(trainer: str, data: Path, folder: Path) -> float:
         reply = {"arrays": to_record(trained), "metrics": MetricRecord({"num-examples": len(samples)})}
         return Message(RecordDict(reply), reply_to=message)
 
-    def evaluate(_: int, arrays: ArrayRecord) -> MetricRecord:
+    strategy = FedAvgM(
+        fraction_evaluate=0,
+        min_train_nodes=scenario.clients,
+        min_available_nodes=scenario.clients,
+        server_momentum=scenario.momentum,
+    )
+
+    def evaluate(rounds_done: int, arrays: ArrayRecord) -> MetricRecord:
+        strategy.server_momentum = scenario.round_settings(min(rounds_done, scenario.rounds - 1)).momentum
         accuracies.append(score(from_record(start, arrays), test).accuracy)
         return MetricRecord({"accuracy": accuracies[-1]})
 
     @server.main()
     def rounds(grid: Grid, _: Context) -> None:
-        strategy = FedAvgM(
-            fraction_evaluate=0,
-            min_train_nodes=SCENARIO.clients,
-            min_available_nodes=SCENARIO.clients,
-            server_momentum=SCENARIO.momentum,
-        )
-        strategy.start(grid, to_record(start), SCENARIO.rounds, evaluate_fn=evaluate)
+        strategy.start(grid, to_record(start), scenario.rounds, evaluate_fn=evaluate)
 
     resources = {
         "client_resources": {"num_cpus": 1, "num_gpus": 0},
         "init_args": {"num_cpus": os.cpu_count()},
     }
-    run_simulation(server, client, SCENARIO.clients, backend_config=resources)
-    return accuracies[SCENARIO.rounds]
+    run_simulation(server, client, scenario.clients, backend_config=resources)
+    return accuracies[scenario.rounds]
 
 
 def compare_aggregators() -> None:
@@ -124,5 +126,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "aggregators":
         compare_aggregators()
     else:
+        scenario = make_scenario(rounds=sys.argv[3])
         with tempfile.TemporaryDirectory() as scratch:
-            print(json.dumps({"accuracy": simulate(sys.argv[1], Path(sys.argv[2]), Path(scratch))}))
+            print(json.dumps({"accuracy": simulate(sys.argv[1], scenario, Path(sys.argv[2]), Path(scratch))}))

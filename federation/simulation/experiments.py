@@ -10,6 +10,7 @@ Scale = Literal["hour", "full", "smoke"]
 THREE_SEEDS = (0, 1, 2)
 _SMOKE = {"rounds": 1, "epochs": 1, "batch_size": 1024, "inexactness": None}
 _UNSW = {"dataset": "unsw-nb15"}
+_MIN_MAX = "DNN, min-max inputs"
 _TITLES = {"nsl-kdd": "NSL-KDD", "unsw-nb15": "UNSW-NB15"}
 
 
@@ -43,32 +44,37 @@ def all_experiments() -> list[Experiment]:
 
 def _headline() -> list[Experiment]:
     fedavg = {"aggregation": "fedavg"}
-    dnn = fedavg | {"model": "dnn", "clients": 5}
-    transformer = fedavg | {"model": "transformer", "balance": "gan"}
+    dnn = fedavg | {"model": "dnn"}
+    transformer = fedavg | {"model": "transformer", "balance": "gan", "proximal": 0.001}
     models: list[tuple[str, dict[str, Any], float | None]] = [
         ("compact", {}, None),
         ("compact, FedAvg", fedavg, None),
         ("compact, label skew", {"skew": 0.3}, None),
-        ("compact, label skew, FedAvg", fedavg | {"skew": 0.3}, None),
         ("Transformer, GAN, FedProx", transformer, 0.9945),
         ("DNN", dnn, 0.9932),
-        ("DNN, log inputs", dnn | {"encoding": "log"}, 0.9932),
+        (_MIN_MAX, dnn | {"encoding": "minmax"}, 0.9932),
     ]
     return [
         *(
-            Experiment("merged", label, options, repeated=True, published=paper)
+            Experiment("merged", label, options, repeated=label != _MIN_MAX, published=paper)
             for label, options, paper in models
         ),
         Experiment("unsw", "compact", _UNSW, repeated=True, published=0.8983),
         Experiment("unsw", "compact, no TTL", _UNSW | {"ttl": False}),
         Experiment("unsw", "compact, duplicates on one side", _UNSW | {"split": "distinct"}),
-        Experiment("unsw", "compact, both", _UNSW | {"split": "distinct", "ttl": False}, repeated=True),
-        Experiment("usual", "compact", {"classes": "usual"}, repeated=True),
+        Experiment("unsw", "compact, both", _UNSW | {"split": "distinct", "ttl": False}),
+        Experiment("usual", "compact", {"classes": "usual"}),
         *(Experiment("official", label, options | {"split": "official"}) for label, options, _ in models),
     ]
 
 
 def _hostile() -> list[Experiment]:
+    private = {
+        "aggregation": "fedavg",
+        "rounds": 10,
+        "momentum": 0,
+        "dp_clip": 3.0,
+    }  # every round spends privacy
     return [
         *(
             Experiment(
@@ -82,8 +88,8 @@ def _hostile() -> list[Experiment]:
         Experiment("private", "FedAvg", {"aggregation": "fedavg"}, repeated=True),
         Experiment("private", "encrypted", {"aggregation": "encrypted"}, repeated=True),
         *(
-            Experiment("private", f"noise {noise}", {"dp_noise": noise, "momentum": 0})
-            for noise in (0.05, 1.0)
+            Experiment("private", f"noise {noise}", private | {"dp_noise": noise})
+            for noise in (0.02, 0.2, 5.0)
         ),
     ]
 
@@ -122,7 +128,7 @@ def _zhou() -> list[Experiment]:
         (4, 0.3): (0.9930, 0.8969),
     }  # fmt: skip
     brief = {"rounds": 4, "epochs": 1, "inexactness": None, "balance": "none"}
-    longer = {"rounds": 4, "epochs": 2, "inexactness": None}
+    longer = {"rounds": 8, "epochs": 1, "inexactness": None}
     experiments = []
     for column, (dataset, title) in enumerate(_TITLES.items()):
         for (heads, dropout), published in grid.items():

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from federation.learning.settings import Aggregation, Privacy, RoundSettings
 from models.architecture import ModelName
 from models.datasets.choice import DataChoice
-from models.settings import NetworkChoice, TrainingSettings, validated
+from models.settings import Balance, NetworkChoice, TrainingSettings, validated
 
 Mode = Literal["federated", "centralized", "local"]
 Attack = Literal["sign-flip", "scale", "noise", "label-flip", "backdoor"]
@@ -32,6 +32,7 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
     learning_rate: float = Field(0.025, gt=0, le=1)
     epsilon: float = Field(2e-3, gt=0, le=1)
     weight_decay: float = Field(0.015, ge=0, le=1)
+    balance: Balance = "weights"
     momentum: float = Field(0.85, ge=0, lt=1)
     aggregation: Aggregation = "robust"
     quantize: bool = True
@@ -95,7 +96,14 @@ _PRESETS: dict[Preset, dict[str, Any]] = {
 _TUNED: dict[ModelName, dict[str, Any]] = {
     "compact": {},
     "lean": {},
-    "dnn": {"encoding": "log", "rounds": 20, "batch_size": 256, "learning_rate": 0.006, "epsilon": 1e-4},
+    "dnn": {
+        "encoding": "log",
+        "rounds": 20,
+        "batch_size": 256,
+        "learning_rate": 0.006,
+        "epsilon": 1e-4,
+        "balance": "none",
+    },
     "transformer": {"rounds": 12, "learning_rate": 0.01, "epsilon": 1e-3, "momentum": 0.8},
 }
 # Each client has few rows for ten overlapping classes, so it takes many more rounds.
