@@ -12,16 +12,15 @@ from paho.mqtt.enums import CallbackAPIVersion
 from edge_agent.identity import Identity
 from federation import topics
 from federation.envelope import seal, unseal
-from federation.messages import DOWNWARD, Downward, Message, Receipt
+from federation.messages import DOWNWARD, Deliveries, Downward, Message, Receipt
 
 
 class LightGateway:
     def __init__(self, identity: Identity) -> None:
         self.name, self.terms = identity.membership.name, identity.membership.terms
         self.heard: dict[type, Downward] = {}  # the latest of each kind
-        self.backlog: list[
-            tuple[str, bytes]
-        ] = []  # ids and payloads, each sent once the one before has its receipt
+        self.backlog: list[tuple[str, bytes]] = []  # ids and payloads, each sent after the last one's receipt
+        self.delivered = 0
         self.subscribed = False
         self._identity = identity
         self.client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id=self.name)
@@ -44,6 +43,8 @@ class LightGateway:
     def _on_message(self, _client: Any, _data: Any, received: mqtt.MQTTMessage) -> None:
         message = unseal(received.payload, received.topic, self._identity.coordinator_key, DOWNWARD)
         self.heard[type(message)] = message
+        if isinstance(message, Deliveries):
+            self.delivered = message.items[-1].sequence
         if isinstance(message, Receipt) and self.backlog and self.backlog[0][0] == message.id:
             del self.backlog[0]
             self.send_backlog()

@@ -1,6 +1,6 @@
 """Kills agents, broker and coordinator at random moments and cuts their link, then checks what survived.
 
-sudo python -m benchmarks.faults [--faults 100] [--seed N]
+sudo python -m benchmarks.faults [--kills 100] [--seed N]
 """
 
 import argparse
@@ -20,13 +20,14 @@ from sqlalchemy import select
 from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet
 from benchmarks.namespaces import CENTRE_ADDRESS, enter_centre, in_field, plug_cable
 from coordinator.registry import current_release
-from coordinator.tables import Agent, Round
+from coordinator.tables import Agent, MeterEvent, Round
 from coordinator.triage.reports import REPORT
 from coordinator.triage.tables import IncidentRow
 from edge_agent.releases import model_path
 from edge_agent.status import ask
 from feature_extractor.compiled.jit import ensure_compiled
-from meterwatch.demo.traffic import Site, port_scan
+from federation.health import Health
+from meterwatch.demo.traffic import Site, disconnects, port_scan
 from models.bundle import Bundle
 
 AGENTS = ("a", "b")
@@ -34,7 +35,7 @@ SETTINGS = BRIEF_TRAINING | {
     "hosts": [CENTRE_ADDRESS],
     "heartbeat_seconds": 3,
     "rounds.quorum": len(AGENTS),
-    "rounds.interval_seconds": 1,
+    "rounds.interval_seconds": 15,
     "rounds.deadline_seconds": 120,
     "rollout.shadow_seconds": 0.5,
 }
@@ -50,6 +51,7 @@ class Ordeal:
             site, capture = Site(1, time.time() - 60), self.fleet.folder / f"{name}.pcap"
             for scanner in itertools.islice(self._scanners, 3):
                 port_scan(site, site.start, scanner, ports=100)
+            disconnects(site, site.start, meters=1)
             site.save(capture)
             self.fleet.start(name, *in_field(), *self.fleet.agent_command(name), "--pcap", capture)
         else:
@@ -70,23 +72,30 @@ class Ordeal:
         statuses = [ask(self.fleet.folder / name) for name in AGENTS]
         with self.fleet.database.read() as session:
             return (
-                all(s and not s.health.capturing and not s.health.queued_incidents for s in statuses)
+                all(s and not s.health.capturing and not _waiting(s.health) for s in statuses)
                 and session.query(Round).filter(Round.closed_at > since, Round.status == "aggregated").count()
                 > 0
                 and set(session.scalars(select(Agent.model_version))) == {current_release(session).version}
             )
 
     def faults_found(self) -> list[str]:
-        """An agent logs an incident once it is in its outbox: that is the promise that we check."""
+        """An agent logs a report once it is in its outbox: that is the promise that we check."""
         logs = {name: self.fleet.log_path(name).read_text() for name in (*AGENTS, "coordinator")}
-        raised = {(name, found) for name in AGENTS for found in re.findall(r"incident (\S+),", logs[name])}
         with self.fleet.database.read() as session:
-            stored = session.execute(select(IncidentRow.agent_id, IncidentRow.report)).all()
-            rounds = Counter(session.scalars(select(Round.status)))
-        copies = Counter((name, REPORT.validate_json(report).id) for name, report in stored)
-        print(f"{len(raised)} incidents raised, {len(stored)} stored; rounds: {dict(rounds)}")
-        faults = [f"incident {key} was stored {copies[key]} times" for key in raised if copies[key] != 1]
-        faults += ["no incident was raised"] * (not raised)
+            print("rounds:", dict(Counter(session.scalars(select(Round.status)))))
+            incidents = session.execute(select(IncidentRow.agent_id, IncidentRow.report))
+            stored = {
+                "incident": Counter((name, REPORT.validate_json(report).id) for name, report in incidents),
+                "audit event": Counter(
+                    map(tuple, session.execute(select(MeterEvent.agent_id, MeterEvent.event_id)))
+                ),
+            }
+        faults = []
+        for kind, copies in stored.items():
+            raised = {(name, found) for name in AGENTS for found in re.findall(rf"{kind} (\S+),", logs[name])}
+            print(f"{kind}s: {len(raised)} raised, {copies.total()} stored")
+            faults += [f"{kind} {key} was stored {copies[key]} times" for key in raised if copies[key] != 1]
+            faults += [f"no {kind} was raised"] * (not raised)
         faults += [f"{name} logged: {line}" for name, log in logs.items() for line in _bad_lines(log)]
         for path in self.fleet.folder.rglob("*.db"):
             with closing(sqlite3.connect(path)) as database:
@@ -97,19 +106,23 @@ class Ordeal:
         return faults
 
 
+def _waiting(health: Health) -> int:
+    return health.queued_incidents + health.queued_audit_events
+
+
 def _bad_lines(log: str) -> list[str]:
     return [line for line in log.splitlines() if re.search("Traceback|ERROR|damaged", line)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     ensure_compiled()
     enter_centre()
-    chance, targets = random.Random(options.seed), [*AGENTS, "broker", "coordinator", "link"]
-    plan = list(itertools.islice(itertools.cycle(targets), options.faults))
+    chance, targets = random.Random(options.seed), [*AGENTS, "broker", "coordinator"]
+    plan = [*itertools.islice(itertools.cycle(targets), options.kills), *["link"] * (options.kills // 4)]
     chance.shuffle(plan)
     with TemporaryDirectory() as folder, MosquittoFleet(Path(folder), SETTINGS) as fleet:
         ordeal = Ordeal(fleet)

@@ -19,6 +19,7 @@ from benchmarks.crowd import Crowd
 from benchmarks.light_gateway import heartbeat, scan, small_update
 from benchmarks.mosquitto_fleet import MosquittoFleet
 from benchmarks.postgres import postgres_programs, postgres_server
+from benchmarks.usage import cpu_seconds, folder_megabytes
 from coordinator.registry import bundle_of, current_release
 from coordinator.tables import Agent, Participant, Round
 from coordinator.triage.tables import IncidentRow
@@ -27,17 +28,17 @@ from federation.messages import Candidate, Incidents, Invitation, NewModel, Repo
 
 @contextmanager
 def measured(fleet: MosquittoFleet, number: int, what: str) -> Iterator[None]:
-    def cpu_seconds(prefix: str) -> float:
+    def used(prefix: str) -> float:
         processes = [p for name, p in fleet.processes.items() if name.startswith(prefix)]
-        return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
+        return sum(cpu_seconds(psutil.Process(process.pid)) for process in processes)
 
-    start, coordinator, broker = time.monotonic(), cpu_seconds("coordinator"), cpu_seconds("broker")
+    start, coordinator, broker = time.monotonic(), used("coordinator"), used("broker")
     yield
     seconds = time.monotonic() - start
     print(
         f"{number:,} {what} in {seconds:.1f} s: {number / seconds:,.0f}/s; CPU each: coordinator "
-        f"{(cpu_seconds('coordinator') - coordinator) / number * 1e3:.3f} ms, "
-        f"broker {(cpu_seconds('broker') - broker) / number * 1e3:.3f} ms"
+        f"{(used('coordinator') - coordinator) / number * 1e3:.3f} ms, "
+        f"broker {(used('broker') - broker) / number * 1e3:.3f} ms"
     )
 
 
@@ -46,7 +47,8 @@ def check_in(fleet: MosquittoFleet, crowd: Crowd, sequence: int) -> None:
         current = current_release(session)
     up_to_date = {"release_serial": current.serial, "model_version": current.version}
     beats = [
-        gateway.sealed(heartbeat(sequence, terms=gateway.terms, **up_to_date)) for gateway in crowd.gateways
+        gateway.sealed(heartbeat(sequence, terms=gateway.terms, delivered=gateway.delivered, **up_to_date))
+        for gateway in crowd.gateways
     ]
     with measured(fleet, len(beats), "heartbeats"):
         for gateway, beat in zip(crowd.gateways, beats, strict=True):
@@ -131,8 +133,12 @@ def main() -> None:
             crowd = stack.enter_context(closing(Crowd(identities)))
         check_in(fleet, crowd, 1)
         run_round(fleet, crowd)
+        check_in(fleet, crowd, 2)  # acknowledges their mutes
+        check_in(fleet, crowd, 3)  # the usual kind, with nothing to tell
         storm(fleet, crowd, batches=4, size=25)
         storm(fleet, crowd, batches=10, size=1)
+        if not options.postgres:
+            print(f"database: {folder_megabytes(fleet.config.state_dir):.0f} MB")
         for name, process in fleet.processes.items():
             print(f"{name}: {psutil.Process(process.pid).memory_info().rss / 1e6:.0f} MB")
 

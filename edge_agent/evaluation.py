@@ -119,6 +119,7 @@ def _replay(
 def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
     traffic, incidents = _replay(capture, classifier)
     normal, by_kind, right = traffic.pop(("normal", ""), _Traffic()), {}, set()
+    classes = {traffic_class for traffic_class, _ in traffic}
     for (traffic_class, kind), attack in traffic.items():
         naming = [incident for incident in incidents if attack.is_named_by(incident)]
         in_class = {incident.id for incident in naming if incident.category == traffic_class}
@@ -128,7 +129,9 @@ def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
         by_kind[traffic_class, kind] = Counts(
             0, 0, 0, attack.flows, attack.flagged, *map(int, results), *large
         )
-        by_kind[traffic_class, kind].most_incidents = len(naming)
+        by_kind[traffic_class, kind].most_incidents = sum(
+            incident.category == traffic_class or incident.category not in classes for incident in naming
+        )
     # Beside the attack in a capture that is labelled as a whole, nothing is known.
     is_all_labelled = capture.label in ("normal", MIXED)
     unmatched = [i for i in incidents if not any(attack.is_named_by(i) for attack in traffic.values())]

@@ -132,7 +132,12 @@ class Agent:
 
     def _collect(self) -> None:
         self._report(self._watch.collect())
-        self._audit_events.add(self._watch.collect_audit_events())
+        self._audit_events.add(events := self._watch.collect_audit_events())
+        for event in events:
+            what = f"{event.action} by {event.client_ip} at {event.meter_ip}"
+            log.info(
+                "audit event %s, %s%s", event.id, what, f" and {event.meters - 1} more" * (event.meters > 1)
+            )
 
     def _report(self, incidents: list[Incident]) -> None:
         member = self._member

@@ -6,6 +6,7 @@ again until the other end has answered it.
 
 import logging
 import random
+import socket
 import ssl
 import sys
 import threading
@@ -22,6 +23,7 @@ from federation.envelope import MAX_BYTES
 log = logging.getLogger(__name__)
 
 _KEEPALIVE_SECONDS = 270  # above the usual heartbeat, so that a metered link carries no pings
+_UNACKNOWLEDGED_MS = 90_000  # a cellular link dies silently: give it up long before TCP would
 _BYTES_PER_ENTRY = 500  # what an empty message costs us in memory
 
 
@@ -54,6 +56,7 @@ class Link:
         client.max_inflight_messages_set(min(outgoing_messages, 200))
         client.max_queued_messages_set(outgoing_messages)
         client.reconnect_delay_set(1, random.randint(30, 90))  # so that a fleet does not return in step
+        client.on_socket_open = self._on_socket_open
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_connect_fail = lambda *_: self._lost(str(sys.exception()))
@@ -83,6 +86,9 @@ class Link:
     def close(self) -> None:
         self._closed, self.connected = True, False
         self._client.disconnect()
+
+    def _on_socket_open(self, _client: Any, _data: Any, connection: Any) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
 
     def _on_connect(
         self, client: mqtt.Client, _data: Any, _flags: Any, reason: ReasonCode, _props: Any

@@ -82,7 +82,8 @@ class _Story:
         for incident in reversed(self._fleet.items("incidents")):
             self._attacked.add(incident["agent_id"])
             self._once(
-                incident["id"], f"{incident['agent_id']}: {incident['summary']} ({incident['severity']})"
+                (incident["id"], incident["severity"]),
+                f"{incident['agent_id']}: {incident['summary']} ({incident['severity']})",
             )
         with self._fleet.database.read() as session:
             for round_ in session.scalars(select(Round).filter_by(status="failed")):

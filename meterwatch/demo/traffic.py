@@ -116,9 +116,13 @@ def guessing_then_disconnects(site: Site, at: float) -> None:
         turns = [b"", b"220 Ready\r\n", b"USER admin\r\n", b"331 Password required\r\n"]
         turns += [b"PASS %s\r\n" % site.random.randbytes(4).hex().encode(), b"530 Login incorrect\r\n"]
         site.conversation(at + count * 0.5, _INTRUDER, site.concentrator, 21, turns)
-    for count, meter in enumerate(site.meters):
+    disconnects(site, at + 150, _METERS)
+
+
+def disconnects(site: Site, at: float, meters: int) -> None:
+    for count, meter in enumerate(site.meters[:meters]):
         turns = _wrapped(*_PASSWORD_ASSOCIATION, *_DISCONNECT)
-        site.conversation(at + 150 + count * 0.5, site.head_end, meter, DLMS_PORT, turns)
+        site.conversation(at + count * 0.5, site.head_end, meter, DLMS_PORT, turns)
 
 
 ATTACKS: dict[str, Callable[[Site, float], None]] = {

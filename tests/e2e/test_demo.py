@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 
@@ -14,6 +15,7 @@ def test_the_demo_finishes_its_rounds():
     assert done.returncode == 0, done.stderr
     for told in ("harbour: ", "northfield: ", "old-town: ", "passed validation"):
         assert told in done.stderr
+    assert re.search(r"old-town: .*disconnect.* \(critical\)", done.stderr, re.IGNORECASE)
 
 
 def test_its_link_signs_in_and_ctrl_c_leaves_no_process():

@@ -33,7 +33,7 @@ main()
 def test_one_fault_of_each_kind_loses_nothing():
     if os.geteuid() != 0 or not shutil.which("ip") or not mosquitto():
         pytest.skip("needs root, iproute2 and Mosquitto")
-    command = [sys.executable, "-m", "benchmarks.faults", "--faults", "5"]
+    command = [sys.executable, "-m", "benchmarks.faults", "--kills", "4"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,0 +1,25 @@
+import time
+
+from coordinator.tables import WHOLE_FLEET, Agent, MeterEvent
+from meterwatch.demo.traffic import Site, disconnects
+
+
+def test_disconnects_that_no_gateway_minds_add_up_to_an_incident(make_fleet):
+    fleet, start = make_fleet({"metering.disconnects_per_minute": 10}), time.time() - 120
+    fleet.start_broker()
+    fleet.start_coordinator()
+    for number, name in enumerate("ab", 1):
+        site = Site(number, start)
+        disconnects(site, start, meters=5)
+        site.save(capture := fleet.folder / f"{name}.pcap")
+        fleet.start_agent(name, capture)
+
+    (incident,) = fleet.wait_for(lambda: fleet.items("incidents"), "the fleet's incident")
+    assert (incident["agent_id"], incident["category"], incident["targets"]) == (WHOLE_FLEET, "metering", 10)
+    assert sorted((event.agent_id, event.meters) for event in fleet.rows(MeterEvent)) == [("a", 5), ("b", 5)]
+    fleet.wait_for(
+        lambda: (
+            [(agent.health or {}).get("weakly_authenticated_meters") for agent in fleet.rows(Agent)] == [5, 5]
+        ),
+        "each gateway's census",
+    )
