@@ -128,7 +128,7 @@ class Processes:
         return last_good_model(self._fleet.folder / site).bundle
 
     def judge(self, site: str, traffic_class: TrafficClass) -> int:
-        incidents = self._fleet.items(f"incidents?agent_id={site}")
+        incidents = (i for i in self._fleet.items("incidents") if i["agent_id"] == site)
         named = [i for i in incidents if i["src_ip"] == self._scenes[site].address]
         for incident in named:
             verdict = {"verdict": "reclassified", "traffic_class": traffic_class}

@@ -96,8 +96,9 @@ def _hostile() -> list[Experiment]:
 
 def _balance() -> list[Experiment]:
     """On validation rows, because the winner becomes the default."""
+    options = {"validation": True, "rounds": 30, "epochs": 2}
     return [
-        Experiment("balance", balance, {"balance": balance, "validation": True}, repeated=True)
+        Experiment("balance", balance, {"balance": balance} | options, repeated=True)
         for balance in ("none", "weights", "gan")
     ]
 

@@ -27,8 +27,8 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
     uneven: bool = False
     skew: float | None = Field(None, gt=0)
 
-    rounds: int = Field(30, ge=1, le=10_000)
-    epochs: int = Field(2, ge=1, le=10_000)
+    rounds: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(3, ge=1, le=10_000)
     learning_rate: float = Field(0.025, gt=0, le=1)
     epsilon: float = Field(2e-3, gt=0, le=1)
     weight_decay: float = Field(0.015, ge=0, le=1)
@@ -97,17 +97,15 @@ _TUNED: dict[ModelName, dict[str, Any]] = {
     "compact": {},
     "lean": {},
     "dnn": {
-        "encoding": "log",
-        "rounds": 20,
-        "batch_size": 256,
-        "learning_rate": 0.006,
-        "epsilon": 1e-4,
+        "encoding": "log", "epochs": 2, "batch_size": 256, "learning_rate": 0.006, "epsilon": 1e-4,
         "balance": "none",
     },
-    "transformer": {"rounds": 12, "learning_rate": 0.01, "epsilon": 1e-3, "momentum": 0.8},
-}
+    "transformer": {"rounds": 12, "epochs": 2, "learning_rate": 0.01, "epsilon": 1e-3, "momentum": 0.8},
+}  # fmt: skip
 # Each client has few rows for ten overlapping classes, so it takes many more rounds.
-_TUNED_FOR_UNSW = {"rounds": 90, "learning_rate": 0.015, "epsilon": 5e-3, "momentum": 0.9, "balance": "none"}
+_TUNED_FOR_UNSW = {
+    "rounds": 90, "epochs": 2, "learning_rate": 0.015, "epsilon": 5e-3, "momentum": 0.9, "balance": "none",
+}  # fmt: skip
 
 
 def make_scenario(preset: Preset = "tuned", **options: Any) -> Scenario:

@@ -70,7 +70,7 @@ def read(path: Path, usual_classes: bool = False) -> Samples:
 
 def _values(table: Table, column: Column) -> np.ndarray:
     if not column.vocabulary:
-        return table.numbers(column.name)
+        return table.numbers(column.name, whole=column.name in ("duration", "src_bytes", "dst_bytes"))
     known = {spelling(word): index for index, word in enumerate(column.vocabulary)}
     if column.name == "service":
         known["icmp"] = known["other"]  # two rows of KDD'99's test set

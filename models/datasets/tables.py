@@ -31,13 +31,15 @@ class Table:
     cells: pd.DataFrame  # indexed by line number
     header_line: int
 
-    def numbers(self, name: str) -> Floats:
+    def numbers(self, name: str, whole: bool = False) -> Floats:
         cells = self._column(name)
         with np.errstate(over="ignore"):
             values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float32)
         wrong = ~(np.isfinite(values) & (values >= 0))
         if wrong.any():
             self._refuse(name, wrong, "is not a plain number of zero or more")
+        if whole and (values % 1).any():
+            self._refuse(name, values % 1 > 0, "is not a whole number; save it without thousands separators")
         return values
 
     def indexes(self, name: str, known: Mapping[str, int], otherwise: int = -1) -> NDArray[np.int64]:

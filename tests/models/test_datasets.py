@@ -85,6 +85,7 @@ FAULTS = {
     "line 3: service 'htp' is unknown": changed(3, 2, "htp"),
     "line 4: src_bytes 'many' is not a plain number": changed(4, 4, "many"),
     "line 4: src_bytes '-1' is not a plain number": changed(4, 4, "-1"),
+    "line 4: src_bytes '7.428' is not a whole number": changed(4, 4, "7.428"),
     "line 5: count is missing": changed(5, 22, ""),
     "line 21: label is missing": as_text([*ROWS, ROWS[0][:41]]),
     "line 2: more cells": as_text([HEADER]) + changed(1, 4, "1,2"),
