@@ -41,7 +41,7 @@ class LightGateway:
             self.send(self.backlog[0][1])
 
     def _on_message(self, _client: Any, _data: Any, received: mqtt.MQTTMessage) -> None:
-        message = unseal(received.payload, received.topic, self._identity.coordinator_key, DOWNWARD)
+        message = unseal(bytes(received.payload), received.topic, self._identity.coordinator_key, DOWNWARD)
         self.heard[type(message)] = message
         if isinstance(message, Deliveries):
             self.delivered = message.items[-1].sequence

@@ -84,7 +84,7 @@ class Ordeal:
         with self.fleet.database.read() as session:
             print("rounds:", dict(Counter(session.scalars(select(Round.status)))))
             incidents = session.execute(select(IncidentRow.agent_id, IncidentRow.report))
-            stored = {
+            stored: dict[str, Counter[tuple]] = {
                 "incident": Counter((name, REPORT.validate_json(report).id) for name, report in incidents),
                 "audit event": Counter(
                     map(tuple, session.execute(select(MeterEvent.agent_id, MeterEvent.event_id)))

@@ -60,6 +60,18 @@ class HeadEnd:
                     listener.recv(1000)
 
 
+def seconds_to_yield(trainer: psutil.Process) -> float:
+    """From the start of a burst on a silent link until the trainer has stopped."""
+    time.sleep(random.uniform(2, 3))
+    with socket.socket(type=socket.SOCK_DGRAM) as meter:
+        meter.bind(("127.0.0.1", 0))
+        start, address = time.monotonic(), meter.getsockname()
+        while trainer.status() != psutil.STATUS_STOPPED and time.monotonic() < start + 5:
+            for _ in range(1000):
+                meter.sendto(b"reading", address)
+    return time.monotonic() - start
+
+
 def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
     def health() -> Health:
         return fleet.wait_for(lambda: ask(fleet.folder / "gateway"), "the agent").health
@@ -89,6 +101,7 @@ def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
     print(f"{reached:,.0f} packets/s while {last.training}: {last.dropped:,} dropped")
     print("of their one core: sensor {:.0%}, trainer {:.0%}".format(*shares))
     print("peak memory: sensor {:.0f} MB, trainer {:.0f} MB, together {:.0f} MB".format(*peaks, sum(peaks)))
+    print(f"slowest of five yields to a burst: {max(seconds_to_yield(trainer) for _ in range(5)):.2f} s")
     sys.exit(bool(last.dropped or reached < rate))
 
 
@@ -102,12 +115,19 @@ def main() -> None:
     agents_core, *other_cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, other_cores)
     endless = {"rounds.quorum": 1, "rounds.training.epochs": 10_000}
+    training = {
+        "training.niceness": 19,
+        "training.when": "idle",
+        "training.max_packets_per_second": 2 * options.rate,
+        "training.max_cpu_share": 1,
+        "training.settle_seconds": 0,
+    }
     with TemporaryDirectory() as folder, MosquittoFleet(Path(folder), endless) as fleet:
         fleet.pin(True)
         fleet.start_broker()
         fleet.start_coordinator()
         fleet.enrol("gateway")
-        command = fleet.agent_command("gateway", {"training.niceness": 19})
+        command = fleet.agent_command("gateway", training)
         fleet.start("gateway", "taskset", "-c", str(agents_core), *command, "--interface", "lo")
         measure(fleet, options.seconds, options.rate)
 

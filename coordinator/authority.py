@@ -91,9 +91,11 @@ class Authority:
     def certify_client(self, name: str, key: PublicKey, days: float) -> x509.Certificate:
         return self._leaf(name, key, days, ExtendedKeyUsageOID.CLIENT_AUTH).sign(self.key, hashes.SHA256())
 
-    def certify_server(self, hosts: Iterable[str], key: PublicKey, days: float) -> x509.Certificate:
+    def certify_server(
+        self, name: str, hosts: Iterable[str], key: PublicKey, days: float
+    ) -> x509.Certificate:
         names = x509.SubjectAlternativeName([_host_name(host) for host in hosts])
-        leaf = self._leaf("Meterwatch server", key, days, ExtendedKeyUsageOID.SERVER_AUTH)
+        leaf = self._leaf(name, key, days, ExtendedKeyUsageOID.SERVER_AUTH)
         return leaf.add_extension(names, critical=False).sign(self.key, hashes.SHA256())
 
     def revocation_list(self, serials: Iterable[int]) -> str:

@@ -11,10 +11,10 @@ from federation.keys import certificate_pem, client_tls, private_pem
 VALID_DAYS = 825
 
 
-def server_pem(authority: Authority, names: Iterable[str]) -> str:
+def server_pem(authority: Authority, hosts: Iterable[str], name: str = "Meterwatch server") -> str:
     """A new key, its certificate, and the bridges that lead to it from each earlier CA."""
     key = ec.generate_private_key(ec.SECP256R1())
-    chain = [authority.certify_server(names, key.public_key(), VALID_DAYS), *authority.bridges]
+    chain = [authority.certify_server(name, hosts, key.public_key(), VALID_DAYS), *authority.bridges]
     return private_pem(key) + "".join(map(certificate_pem, chain))
 
 

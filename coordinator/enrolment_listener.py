@@ -21,7 +21,7 @@ from coordinator.config import CoordinatorConfig
 from coordinator.credentials import server_pem
 from coordinator.database import Database
 from feature_extractor.errors import InputError
-from federation.enrolment import MAX_REQUEST_BYTES, Application, Membership
+from federation.enrolment import LISTENER_NAME, MAX_REQUEST_BYTES, Application, Membership
 from federation.keys import certificate_pem, present
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class EnrolmentListener:
 
     def use(self, authority: Authority) -> None:
         self._authority = authority
-        present(self._tls, server_pem(authority, self._config.server_names))
+        present(self._tls, server_pem(authority, self._config.server_names, LISTENER_NAME))
 
     def __enter__(self) -> Self:
         routes = [

@@ -37,8 +37,8 @@ def store_events(
     keys, key = list(new), (MeterEvent.agent_id, MeterEvent.event_id)
     for start in range(0, len(keys), _CHUNK):
         names, ids = zip(*keys[start : start + _CHUNK], strict=True)
-        for known in connection.execute(select(*key).where(key[0].in_(set(names)), key[1].in_(ids))):
-            new.pop(tuple(known), None)
+        for name, event_id in connection.execute(select(*key).where(key[0].in_(set(names)), key[1].in_(ids))):
+            new.pop((name, event_id), None)
     if new:
         rows = [_row(name, event, mutes, received_at) for (name, _), event in new.items()]
         connection.execute(insert(MeterEvent), rows)

@@ -1,13 +1,13 @@
 """The gateway's key and membership of a fleet: enrolling, storing, and renewing them."""
 
 import ssl
-import urllib.request
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPException
+from http import HTTPStatus
+from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
-from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 
 from cryptography import x509
@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import ValidationError
 
 from feature_extractor.errors import InputError
-from federation.enrolment import Application, Membership, Token, fingerprint
+from federation.enrolment import LISTENER_NAME, Application, Membership, Token, fingerprint
+from federation.health import one_line
 from federation.keys import client_tls, private_pem, write_private
 from federation.state_file import StateFile
 
@@ -121,24 +122,29 @@ def _apply(url: str, authority: str, key: Ed25519PrivateKey, name: str, secret: 
 
 
 def _request(url: str, tls: ssl.SSLContext, body: bytes | None = None) -> bytes:
-    # HTTPS alone: no proxy from the environment, which MQTT would not use either, and no redirects.
-    opener = urllib.request.OpenerDirector()
-    for handler in (urllib.request.HTTPSHandler(context=tls), urllib.request.HTTPErrorProcessor()):
-        opener.add_handler(handler)
-    opener.add_handler(urllib.request.HTTPDefaultErrorHandler())
-    place = urlsplit(url).netloc
+    # No redirects, and no proxy from the environment, which MQTT would not use either.
+    _, place, path, *_ = urlsplit(url)
     try:
-        with opener.open(url, body, timeout=30) as answer:
-            return answer.read(_MAX_ANSWER_BYTES)
-    except HTTPError as error:
-        if error.code == 403 and body:
-            raise InputError(" ".join(error.read(300).decode(errors="replace").split())) from None
-        raise InputError(f"{place} answered {error.code}: is that the enrolment port?") from None
+        with closing(HTTPSConnection(place, timeout=30, context=tls)) as connection:
+            connection.connect()
+            if tls.verify_mode and not _is_listener(connection.sock):
+                raise InputError(f"{place} is not the enrolment listener: is that the broker's port?")
+            connection.request("POST" if body else "GET", path, body)
+            response = connection.getresponse()
+            answer = response.read(_MAX_ANSWER_BYTES)
+    except ssl.SSLCertVerificationError as error:
+        raise InputError(
+            f"the certificate of {place} is not acceptable ({error.verify_message.rstrip('.')}): "
+            "check this gateway's clock, and `hosts` in the coordinator's config"
+        ) from None
     except (OSError, HTTPException, UnicodeError) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            raise InputError(
-                f"the certificate of {place} is not acceptable ({cause.verify_message.rstrip('.')}): "
-                "check this gateway's clock, and `hosts` in the coordinator's config"
-            ) from None
-        raise InputError(f"cannot reach {place}: {cause}") from None
+        raise InputError(f"cannot reach an enrolment listener at {place}: {one_line(error)}") from None
+    if response.status == HTTPStatus.FORBIDDEN and body:
+        raise InputError(one_line(answer.decode(errors="replace")))
+    if response.status != HTTPStatus.OK:
+        raise InputError(f"{place} answered {response.status}: is that the enrolment port?")
+    return answer
+
+
+def _is_listener(connection: ssl.SSLSocket) -> bool:
+    return (connection.getpeercert() or {}).get("subject") == ((("commonName", LISTENER_NAME),),)

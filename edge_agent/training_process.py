@@ -52,7 +52,10 @@ class Result:
     samples: int
 
     def to_bytes(self) -> bytes:
-        arrays = {"update": np.frombuffer(self.update, np.uint8), "residual": self.residual}
+        arrays: dict[str, np.ndarray] = {
+            "update": np.frombuffer(self.update, np.uint8),
+            "residual": self.residual,
+        }
         return pack("result", {"samples": self.samples}, arrays)
 
     @classmethod

@@ -42,6 +42,7 @@ class Uplink:
         self._patience = random.uniform(*_PATIENCE_SECONDS)
         self._renewal_wanted = False
         self._renewal_problem = ""
+        self._connections: int = 0
         self._connect()
 
     @property

@@ -13,6 +13,8 @@ from feature_extractor.errors import InputError
 
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,62}"
 MAX_REQUEST_BYTES = 4096
+# In the listener's certificate. The broker's is for the same hosts, and must not pass for it.
+LISTENER_NAME = "Meterwatch enrolment"
 _TOKEN_PREFIX = "mw1"
 
 

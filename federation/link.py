@@ -123,5 +123,5 @@ class Link:
                 self.shed += 1
                 return
             self._room -= size
-            self._inbox.append((message.topic, message.payload))
+            self._inbox.append((message.topic, bytes(message.payload)))
             self._arrival.notify()

@@ -1,5 +1,8 @@
 """Who may connect, and to what, with the Mosquitto config that `coordinator init` writes."""
 
+import socket
+import ssl
+import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.light_gateway import scan
 from coordinator.authority import Authority
+from coordinator.broker import Broker
 from coordinator.credentials import broker_client_tls
 from coordinator.tables import Agent
 from edge_agent.identity import Identity, enrol
@@ -120,6 +124,15 @@ def test_enrolment_from_the_command_line(fleet, tmp_path):
         assert {client.get(path).status_code for path in ("/", "/login", "/api/v1/agents")} == {404}
         assert client.post("/v1/membership", content=bytes(10_000)).status_code == 413
         assert client.post("/v1/membership", content=b"{}").status_code == 400
+
+
+def test_the_brokers_key_does_not_pass_for_the_enrolment_listener(fleet):
+    member, tls = fleet.enrol("a"), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(Broker(fleet.config).folder / "server.pem")
+    with tls.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as impostor:
+        threading.Thread(target=lambda: impostor.accept()[0].close(), daemon=True).start()
+        with pytest.raises(InputError, match="is not the enrolment listener"):
+            replace(member, url=f"https://127.0.0.1:{impostor.getsockname()[1]}").renewed()
 
 
 def test_gateways_follow_rotations_and_recover_from_an_expired_certificate(fleet, scan_capture):
