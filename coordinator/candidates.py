@@ -1,6 +1,8 @@
 """Combines a closed round's updates into a candidate release, and validates it where we can read it."""
 
-from dataclasses import asdict, dataclass, field
+import random
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from federation.learning.encryption import SummingKey
 
 TRUST_SECONDS = 14 * 86400
+_RETRIES = 6  # of each kind
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Outcome:
     failure: str = ""
     left_out: dict[str, str] = field(default_factory=dict)
     limited: dict[str, str] = field(default_factory=dict)
+    held_back: dict[str, str] = field(default_factory=dict)  # whose extra trust was not used
 
 
 def summing_key_id(config: CoordinatorConfig) -> str | None:
@@ -53,29 +57,50 @@ def _in_the_clear(
     base = session.get_one(Release, round_.base_version)
     bundle, settings = bundle_of(base), RoundSettings.model_validate(round_.settings)
     previous = bundle_of(session.get_one(Release, base.parent_version)) if base.round_id else None
-    trusted = _label_holders(session, round_.opened_at) | set(config.rounds.trusted)
-    result = server_round(bundle, updates, settings, trusted, previous)
-    if result.weights is None or len(result.used) < round_.quorum:
-        return _too_few_usable(round_, len(result.used), result.left_out)
-
-    candidate = bundle.with_weights(result.weights, next_version(session.connection()))
     validation = validation_set(config.state_dir)
-    scores, regression = score(candidate, validation), None
     # Against the best so far as well, so that small losses cannot add up.
-    for baseline in dict.fromkeys((base, best_ancestor(session, base))):
-        baseline_scores = score(bundle_of(baseline), validation)
-        regression = regression or validation_regression(
-            scores, baseline_scores, baseline.version, config.rollout
+    baselines = {
+        old.version: score(bundle_of(old), validation) for old in (base, best_ancestor(session, base))
+    }
+
+    def attempt(trusted: Collection[str], quorum: int) -> Outcome:
+        result = server_round(bundle, updates, settings, trusted, previous)
+        if result.weights is None or len(result.used) < quorum:
+            return _too_few_usable(round_, len(result.used), result.left_out)
+        candidate = bundle.with_weights(result.weights, next_version(session.connection()))
+        scores = score(candidate, validation)
+        found = (
+            validation_regression(scores, old, number, config.rollout) for number, old in baselines.items()
         )
-    release = Release(
-        version=candidate.version,
-        status="stopped" if regression else "shadow",
-        reason=regression or "",
-        digest=candidate.digest,
-        scores=asdict(scores),
-        content=b"" if regression else candidate.to_bytes(),
-    )
-    return Outcome(release, left_out=result.left_out, limited=result.limited)
+        regression = next(filter(None, found), "")
+        release = Release(
+            version=candidate.version,
+            status="stopped" if regression else "shadow",
+            reason=regression,
+            digest=candidate.digest,
+            scores=asdict(scores),
+            content=b"" if regression else candidate.to_bytes(),
+        )
+        return Outcome(release, left_out=result.left_out, limited=result.limited)
+
+    trusted = (_label_holders(session, round_.opened_at) | set(config.rounds.trusted)) & updates.keys()
+    outcome = attempt(trusted, round_.quorum)
+    if outcome.candidate and outcome.candidate.reason and settings.aggregation == "robust":
+        # One site's bad label must not keep the fleet from learning the others'.
+        for fewer in _smaller_circles(trusted):
+            retry = attempt(fewer, round_.quorum - len(trusted - fewer))
+            if retry.candidate and not retry.candidate.reason:
+                why = f"its labels are held back, because {outcome.candidate.reason}"
+                return replace(retry, held_back=dict.fromkeys(trusted - fewer, why))
+    return outcome
+
+
+def _smaller_circles(trusted: set[str]) -> list[set[str]]:
+    """All but one, and then one alone. At random, so that over the rounds each gets its turn."""
+    if len(trusted) < 2:
+        return []
+    some = random.sample(sorted(trusted), min(len(trusted), _RETRIES))
+    return [trusted - {name} for name in some] + [{name} for name in some if len(trusted) > 2]
 
 
 def _encrypted(

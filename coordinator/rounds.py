@@ -139,6 +139,8 @@ class Rounds:
                 participant.status, participant.reason = "rejected", outcome.left_out[name]
             elif not outcome.failure:
                 participant.status, participant.reason = "accepted", outcome.limited.get(name, "")
+            if name in outcome.held_back:
+                participant.reason, participant.trained_through = outcome.held_back[name], 0
         session.flush()
         session.execute(update(Participant).filter_by(round_id=round_.id).values(update=None))
         round_.closed_at, round_.reason = now, outcome.failure

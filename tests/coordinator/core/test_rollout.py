@@ -6,11 +6,11 @@ import pytest
 from coordinator.config import RolloutConfig
 from coordinator.gates import validation_regression
 from coordinator.registry import best_ancestor
-from coordinator.tables import Release, Round
+from coordinator.tables import Participant, Release, Round
 from feature_extractor.errors import InputError
 from federation.learning.update import Update as Change
 from federation.learning.update import encode_update
-from federation.messages import Invitation, NewModel
+from federation.messages import Candidate, Invitation, NewModel
 from models.scores import Scores
 
 
@@ -49,6 +49,21 @@ def test_a_candidate_that_fails_validation_never_reaches_a_gateway(bench):
     stopped = bench.all(Release)[1]
     assert stopped.status == "stopped" and "recall" in stopped.reason
     assert bench.current().version == 0
+
+
+def test_one_trusted_site_that_harms_the_model_does_not_block_another(bench):
+    bench.configure(rounds={"trusted": ["b", "c"]})
+    bench.join(*"abc")
+    bundle, invitations = bench.bundle(), bench.step(Invitation)
+    harm = {name: np.zeros_like(weights) for name, weights in bundle.weights.items()}
+    last_bias = [name for name, weights in harm.items() if weights.shape == (len(bundle.schema.classes),)][-1]
+    harm[last_bias][0] = 1000  # everything is normal
+    bench.submit(invitations, "a", "b", trained_through=5)
+    content, _ = encode_update(bundle, Change(bundle.with_weights(harm).vector(), 1000))
+    bench.submit(invitations, "c", content=content, trained_through=5)
+    assert bench.step(Candidate)
+    assert "its labels are held back, because recall" in bench.outcomes()["c"][1]
+    assert [row.trained_through for row in bench.all(Participant)] == [5, 5, 0]
 
 
 @pytest.mark.parametrize(("alarmed", "version"), [("a", 1), ("ab", 0)])

@@ -172,16 +172,14 @@ def test_a_site_that_was_sent_a_label_is_heard_alone_for_a_time_and_a_listed_one
     with bench.database.writer.begin() as connection:
         send_label(connection, "d", Label("1", "probe", None, "10.0.0.1", 0, 1))
     bench.beat("d", delivered=bench.step(Deliveries)["d"].items[-1].sequence)
-    for round_id, status, trusted in ((1, "accepted", []), (2, "rejected", []), (3, "accepted", ["d"])):
+    for round_id, in_full, trusted in ((1, True, []), (2, False, []), (3, True, ["d"])):
         bench.configure(rounds={"trusted": trusted})
         bundle, invitation = bench.bundle(), Invitation.model_construct(round=bench.all(Round)[-1].nonce)
-        unlike_the_others, _ = encode_update(
-            bundle, Change(np.full(bundle.parameters, 1e-4, np.float32), 1000)
-        )
+        unlike_the_others, _ = encode_update(bundle, Change(bundle.vector() / 20, 1000))
         bench.submit(dict.fromkeys("abc", invitation))
         bench.submit({"d": invitation}, content=unlike_the_others)
         bench.report(bench.step(Candidate))
-        assert bench.outcomes(round_id)["d"][0] == status
+        assert (bench.outcomes(round_id)["d"] == ("accepted", "")) is in_full
         bench.wait(TRUST_SECONDS + 1, *"abcd")
         bench.step()
 
