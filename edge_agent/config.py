@@ -2,9 +2,9 @@
 
 from datetime import time
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from edge_agent.detection.settings import DetectionSettings
 from federation.feeds.settings import FeedSettings
@@ -13,7 +13,7 @@ from federation.settings import ConfigPath, Section, ServiceConfig, Share, defau
 
 class CaptureConfig(Section):
     interfaces: list[str] = Field(default=[])
-    filter: str = ""
+    filter: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""  # any kind of space
 
 
 class TrainingConfig(Section):

@@ -59,11 +59,26 @@ class ServiceConfig(Section):
         values = _merged(values, environment := cls._environment())
         values = _merged(values, {key: value for key, value in overrides.items() if value is not None})
         try:
-            return cls.model_validate(values, context={"folder": file.parent})
+            return cls._validated(values, file.parent)
         except ValidationError as error:
             sources = [str(file)] * file.is_file() + ["the environment"] * bool(environment)
             where = f"{' or '.join(sources)}: " if sources else ""
             raise InputError(where + _explain(cls, error)) from None
+
+    @classmethod
+    def _validated(cls, values: dict[str, Any], folder: Path) -> Self:
+        """One of a fixed set of words may be written in any letter case."""
+        try:
+            return cls.model_validate(values, context={"folder": folder})
+        except ValidationError as error:
+            for fault in error.errors():
+                if fault["type"] == "literal_error" and isinstance(fault["input"], str):
+                    *tables, key = fault["loc"]
+                    table: Any = values
+                    for name in tables:
+                        table = table[name]
+                    table[key] = fault["input"].strip().lower()
+            return cls.model_validate(values, context={"folder": folder})
 
     @classmethod
     def _environment(cls) -> dict[str, Any]:
@@ -92,7 +107,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        hint = "; it holds no-break spaces" * ("\N{NO-BREAK SPACE}".encode() in path.read_bytes())
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}{hint}") from None
 
 
 def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
@@ -118,9 +134,11 @@ def _explain(model: type[BaseModel], error: ValidationError) -> str:
 
 
 def keys_of(table: Any) -> list[str]:
-    """The dotted names of all its keys and inner tables. None, for what is no table."""
-    if isinstance(table, type) and issubclass(table, BaseModel):
-        kinds = {name: field.annotation for name, field in table.model_fields.items()}
+    """The dotted names of all its keys and inner tables. What is no table has none."""
+    if not isinstance(table, type):
+        return []
+    if issubclass(table, BaseModel):
+        kinds: dict[str, Any] = {name: field.annotation for name, field in table.model_fields.items()}
     else:
         kinds = {field.name: field.type for field in fields(table)} if is_dataclass(table) else {}
     keys = list(kinds)

@@ -1,4 +1,5 @@
 from datetime import time
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +7,7 @@ from coordinator.config import CoordinatorConfig
 from edge_agent.config import AgentConfig
 from feature_extractor.errors import InputError
 from federation.learning.settings import RoundSettings
+from federation.settings import keys_of
 
 
 @pytest.fixture
@@ -36,6 +38,19 @@ def test_the_detection_table_is_checked_like_any_other(file, monkeypatch):
         AgentConfig.load(file("[detection.metering]\nheadends = []"))
 
 
+@pytest.mark.parametrize("config", [AgentConfig, CoordinatorConfig])
+def test_the_manual_names_every_key(config):
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    keys = keys_of(config)
+    tables = {key.rpartition(".")[0] for key in keys}
+    assert [key for key in keys if key not in tables and f"`{key.rpartition('.')[2]}`" not in manual] == []
+
+
+def test_letter_case_and_pasted_spaces_make_no_difference(file):
+    typed = AgentConfig.load(file('training.when = "Never"\ncapture.filter = "not\xa0arp"'))
+    assert (typed.training.when, typed.capture.filter) == ("never", "not arp")
+
+
 def test_one_training_key_leaves_the_others_at_the_defaults_of_a_round(file):
     training = CoordinatorConfig.load(file("[rounds.training]\nepochs = 9")).rounds.training
     assert training == RoundSettings().training.model_copy(update={"epochs": 9})
@@ -52,6 +67,7 @@ def test_one_training_key_leaves_the_others_at_the_defaults_of_a_round(file):
         ("[rounds]\naggregation = 'encrypted'\nquorum = 2", "quorum of 3 or more"),
         ("hosts = ['hq.example']\n[broker]\ntls = false", "only for a broker on loopback"),
         ("hosts = ['https://hq.example']", "leave out any scheme or port"),
+        ("hosts\xa0= []", "no-break spaces"),
         ("[rounds\n", "is not valid TOML"),
     ],
 )
