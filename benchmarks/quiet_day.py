@@ -18,6 +18,7 @@ import psutil
 from benchmarks.meter_days import HEADER, POLLS_PER_DAY, MeterDays
 from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet
 from benchmarks.namespaces import CENTRE_ADDRESS, cable_bytes, enter_centre, in_field
+from benchmarks.usage import peak_megabytes
 from coordinator.config import CoordinatorConfig
 from coordinator.tables import Agent
 from feature_extractor.compiled.jit import ensure_compiled
@@ -47,6 +48,7 @@ def live_a_day(fleet: MosquittoFleet, agent_settings: dict[str, Any]) -> None:
         lambda: row().heartbeat_sequence >= heartbeats and row().model_version >= ROUNDS, "the day's end", 900
     )
     process = psutil.Process(fleet.processes["measured"].pid)
+    print(f"peak memory: {peak_megabytes(process):.0f} MB")
     process.terminate()  # its last save stands for the one at midnight
     os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
     print(f"{row().heartbeat_sequence} heartbeats, {row().model_version} rounds")

@@ -169,6 +169,8 @@ class Rounds:
             ~Agent.health["needs_upgrade"].as_boolean(),
             *self._reachable(now),
         )
+        if release.fleet_key:  # the library that decrypts comes with the trainer
+            up_to_date = up_to_date.where(Agent.can_train)
         names = session.scalars(
             up_to_date.order_by(func.random()).limit(self._config.rollout.shadow_agents)
         ).all()

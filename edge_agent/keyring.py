@@ -1,6 +1,7 @@
 """The gateway's keys for encrypted aggregation, if it has any. A replaced key file is taken up at once."""
 
 import logging
+from importlib.util import find_spec
 from pathlib import Path
 
 from feature_extractor.errors import InputError
@@ -43,6 +44,8 @@ class Keyring:
         return self._required().seal(bundle.to_bytes())
 
     def decrypted(self, base: Bundle, candidate: Candidate) -> Bundle:
+        if not find_spec("tenseal"):
+            raise InputError("decrypting it needs the extra `train`")
         from federation.learning.encryption import FleetKey, open_sum
 
         key = FleetKey.from_bytes(self._required().fleet_key)
