@@ -42,6 +42,7 @@ FILTERS = [
     "status=all&address=192.0.2.1", "status=all&source=203.0.113.2", "status=all&q=root+shell",
     "status=all&q=guess", "status=all&q=nowhere", "status=all&since=20d&until=19d",
     "status=all&address=100.64.0.0/10&since=1h", "status=all&address=203.0.113.0/24",
+    "status=all&address=203.0.113.0/30",
     "status=open&site=gw-0042&category=dos&address=100.64.0.0/10&since=7d",
 ]  # fmt: skip
 PAGES = [
@@ -50,6 +51,7 @@ PAGES = [
     "models", "models/7", "models/rounds/7", "account",
     "users", "audit", "meters", "meters?action=firmware", "meters?site=Substation+7", "meters?planned=true",
     "meters?client=192.0.2.1", "meters?action=write&client=172.20.0.1&since=20d&until=19d",
+    "meters?action=firmware&client=172.20.0.1", "meters?site=gw-0042&action=disconnect&planned=false",
 ]  # fmt: skip
 CALLS = [
     "overview", "inbox", "incidents", "incidents?status=open&q=flood", "incidents/1", "agents",

@@ -3,12 +3,12 @@
 from typing import get_args
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, false, func, select
 
 from coordinator.fields import Address, Form, Line, Moment, View
 from coordinator.paging import Number, Page, page_of
 from coordinator.tables import Agent, MeterEvent
-from coordinator.triage.plans import prefer_indexes
+from coordinator.triage.plans import count_up_to, prefer_indexes
 from coordinator.triage.search import Position, PositionRequest
 from coordinator.triage.sites import gateways_at
 from coordinator.triage.tallies import DAY
@@ -16,6 +16,7 @@ from federation.audit_event import MeterAction
 
 SUMMED = 10_000
 _WEAKEST = 8
+_FEW = 20_000
 # As floats, because PostgreSQL would refuse a count beyond 32 bits, and a gateway can claim any.
 _METERS, _WEAK = (Agent.health[name].as_float() for name in ("meters", "weakly_authenticated_meters"))
 _ENROLLED = Agent.revoked_at.is_(None)
@@ -104,18 +105,18 @@ def _activity(connection: Connection, action: MeterAction, since: float) -> Acti
 
 
 def _conditions(connection: Connection, wanted: MeterEventFilter) -> list[ColumnElement[bool]]:
+    """Only the rarest of the filters may use its index: a planner cannot know which that is."""
+    bounds = [] if wanted.since is None else [MeterEvent.time >= wanted.since]
+    bounds += [] if wanted.until is None else [MeterEvent.time < wanted.until]
     equal = (
+        (MeterEvent.mute_id, wanted.mute_id),
         (MeterEvent.action, wanted.action),
         (MeterEvent.client_ip, wanted.client),
-        (MeterEvent.mute_id, wanted.mute_id),
     )
-    conditions = [column == value for column, value in equal if value is not None]
-    if wanted.site:
-        conditions.append(MeterEvent.agent_id.in_(gateways_at(connection, wanted.site)))
-    if wanted.planned is not None:
-        conditions.append(MeterEvent.mute_id.is_not(None) if wanted.planned else MeterEvent.mute_id.is_(None))
-    if wanted.since is not None:
-        conditions.append(MeterEvent.time >= wanted.since)
-    if wanted.until is not None:
-        conditions.append(MeterEvent.time < wanted.until)
-    return conditions
+    filters = [MeterEvent.agent_id.in_(gateways_at(connection, wanted.site))] if wanted.site else []
+    filters += [column == value for column, value in equal if value is not None]
+    filters += [MeterEvent.mute_id.is_not(None)] if wanted.planned else []
+    bounds += [MeterEvent.mute_id.is_(None)] if wanted.planned is False else []
+    if len(filters) > 1:
+        filters.sort(key=lambda one: count_up_to(connection, select(MeterEvent.time).where(one), _FEW))
+    return [*bounds, *filters[:1], *(func.coalesce(other, false()) for other in filters[1:])]

@@ -1,6 +1,7 @@
 """Addresses as bytes that sort, so that a network is a range of an index on any database."""
 
 import socket
+from collections.abc import Iterable
 from ipaddress import ip_network
 
 _IPV4, _IPV6 = b"\x04", b"\x06"
@@ -20,3 +21,19 @@ def address_of(key: bytes) -> str:
 def key_range(network: str) -> tuple[bytes, bytes]:
     hosts = ip_network(network, strict=False)
     return address_key(str(hosts.network_address)), address_key(str(hosts.broadcast_address))
+
+
+def gaps(keys: tuple[bytes, bytes], left_out: Iterable[bytes]) -> list[tuple[bytes, bytes]]:
+    """The ranges that remain of `keys` without those addresses."""
+    first, last = keys
+    holes = sorted(int.from_bytes(key) for key in left_out if first <= key <= last)
+    starts, ends = (
+        [int.from_bytes(first), *(h + 1 for h in holes)],
+        [*(h - 1 for h in holes), int.from_bytes(last)],
+    )
+    size = len(first)
+    return [
+        (start.to_bytes(size), end.to_bytes(size))
+        for start, end in zip(starts, ends, strict=True)
+        if start <= end
+    ]

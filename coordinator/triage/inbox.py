@@ -24,7 +24,8 @@ class InboxEntry(BaseModel):
 def inbox(connection: Connection, request: IncidentRequest) -> Page[InboxEntry]:
     search = Search(connection, request)
     cursor = before = Position.parse(request.cursor)
-    opened = any(first == last for first, last in search.criteria.sources)  # one source is listed in full
+    named = search.criteria.sources + search.criteria.addresses
+    opened = any(first == last for first, last in named)  # one host's incidents are listed in full
     folded: set[bytes] = set()
     entries: list[tuple[Position, Campaign | None]] = []
     for _ in range(_MAX_PASSES):

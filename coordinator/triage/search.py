@@ -13,13 +13,15 @@ from sqlalchemy import ColumnElement, Connection, select, union_all
 from sqlalchemy.sql.operators import between_op
 
 from coordinator.paging import Limit, Page, page_of
-from coordinator.triage.filters import Criteria, IncidentFilter, criteria_of, within
+from coordinator.triage.addresses import gaps
+from coordinator.triage.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
 from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow
 
 FEW = 1500
 _SKIMMED = 30_000
+_MOST_GAPS = 16
 
 _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
 
@@ -71,7 +73,8 @@ class Search:
             *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
             *([plain.source.not_in(skipped_sources)] if skipped_sources else []),
         )
-        if path := next((path for path in _paths(self.criteria) if self._gives_few(path, bounds)), None):
+        paths = _paths(self.criteria, skipped_sources)
+        if path := next((path for path in paths if self._gives_few(path, bounds)), None):
             few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
             query = query.where(row.number.in_(few)).order_by(plain.time.desc(), plain.number.desc())
         else:
@@ -91,13 +94,18 @@ class Search:
         return True
 
 
-def _paths(criteria: Criteria) -> Iterator[_Path]:
+def _paths(criteria: Criteria, skipped_sources: Collection[bytes]) -> Iterator[_Path]:
     row = IncidentRow
+
+    def from_sources(keys: KeyRange) -> _Path:
+        parts = gaps(keys, skipped_sources)
+        return [within(row.source, part) for part in (parts if 0 < len(parts) <= _MOST_GAPS else [keys])]
+
     if criteria.number is not None:
         yield [row.number == criteria.number]
-    yield from ([within(row.source, keys)] for keys in criteria.sources)
+    yield from map(from_sources, criteria.sources)
     yield from ([within(row.target, keys)] for keys in criteria.targets)
-    yield from ([within(row.source, keys), within(row.target, keys)] for keys in criteria.addresses)
+    yield from ([*from_sources(keys), within(row.target, keys)] for keys in criteria.addresses)
     yield from ([row.agent_id.in_(gateways)] for gateways in criteria.gateways)
     if criteria.by_signature:
         yield [criteria.of_signature(row)]

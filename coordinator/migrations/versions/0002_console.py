@@ -99,6 +99,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_mutes")),
     )
     op.create_index(op.f("ix_mutes_end"), "mutes", ["end"], unique=False)
+    planned = sa.text("mute_id IS NOT NULL")
+    op.create_index(
+        "ix_meter_events_planned",
+        "meter_events",
+        ["time", "id", "mute_id"],
+        sqlite_where=planned,
+        postgresql_where=planned,
+    )
     op.create_table(
         "sensor_alerts",
         sa.Column("id", sa.Integer(), nullable=False),

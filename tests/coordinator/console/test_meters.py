@@ -58,6 +58,8 @@ def test_events_are_filtered_paged_and_exported(store, api):
     assert found() == [5, 4, 3, 2, 1, 6]
     assert found(site="North") == found(since="1h") == [5, 4, 3, 2, 1]
     assert found(action="firmware") == found(client="10.9.9.9") == found(until="1h") == [6]
+    assert found(site="south", action="firmware", client="10.9.9.9", planned=False) == [6]
+    assert found(site="North", action="firmware") == found(site="south", planned=True) == []
     api.put("/agents/south/site", json={"site": "North"}).raise_for_status()
     rows = csv.DictReader(api.get("/meter-events.csv?site=North").content.decode("utf-8-sig").splitlines())
     assert [row["action"] for row in rows] == ["disconnect"] * 5 + ["firmware"]

@@ -107,6 +107,14 @@ def test_the_inbox_shows_each_campaign_once_and_loses_nothing(store, history, li
     assert len(every_page(store, inbox, status="open", source="10.0.0.1")) == len(by_source["10.0.0.1"])
 
 
+def test_a_network_of_campaigns_still_shows_its_other_sources(store):
+    store.report(incident(at=NOW - 900, src_ip="10.7.0.2"), incident(at=NOW - 900, dest_ip="10.7.0.1"))
+    for place in range(12):
+        store.report(incident(at=NOW - place, src_ip="10.7.0.1"), by=("north-1", "south")[place % 2])
+    entries = every_page(store, inbox, address="10.7.0.0/30", limit=4)
+    assert [each.incident.src_ip for each in entries] == ["10.7.0.1", "172.16.0.8", "10.7.0.2"]
+
+
 def test_a_campaign_too_large_to_count_is_still_one_entry(store, monkeypatch):
     monkeypatch.setattr(campaigns, "COUNTED", 4)
     for place in range(12):
