@@ -29,7 +29,7 @@ def model(folder: Path = Path("build/lab"), data: Path = DEFAULT_DATA) -> None:
     """Rebuild models/pretrained from the lab and the public captures. Needs root."""
     from lab.shipped import rebuild
 
-    make_corpus(folder / "training", seed=1, composed_rounds=20, staged_rounds=3)
+    make_corpus(folder / "training", seed=1, composed_rounds=50, staged_rounds=3)
     make_corpus(folder / "validation", seed=2, composed_rounds=5, staged_rounds=1)
     rebuild(folder / "training", folder / "validation", data / "captures")
 

@@ -1,5 +1,6 @@
 """Rebuilds what ships in models/pretrained."""
 
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,20 @@ from models.samples import Samples
 
 # The README's first example and the end-to-end tests need networks that the model has never seen.
 HELD_OUT_NETWORKS = ("sanders", "lemay")
-_REFERENCE_ROWS = (3000, 700, 700, 500, 100)  # of each class
-_VALIDATION_ROWS = (10_000, 700, 700, 500, 100)
+_REFERENCE_ROWS = (16_000, 2000, 3000, 1000, 200)  # of each class
+_VALIDATION_ROWS = (10_000, 1500, 1500, 800, 150)
+_THREE_DIGITS = np.uint32(0xFFFF0000)  # the rest is noise that would not compress
 
 
-def _draw(samples: Samples, counts: tuple[int, ...]) -> Samples:
+def _draw(samples: Samples, counts: tuple[int, ...]) -> bytes:
     random = np.random.default_rng(0)
     rows = [
         random.permutation(np.flatnonzero(samples.labels == label))[:count]
         for label, count in enumerate(counts)
     ]
     drawn = samples[np.concatenate(rows)]
-    return Samples(drawn.schema, drawn.features, drawn.labels)
+    rounded = (drawn.features.view(np.uint32) & _THREE_DIGITS).view(np.float32)
+    return lzma.compress(Samples(drawn.schema, rounded, drawn.labels).to_bytes())
 
 
 def rebuild(training: Path, validation: Path, public: Path) -> None:
@@ -32,7 +35,6 @@ def rebuild(training: Path, validation: Path, public: Path) -> None:
     ]
     lab = recipe.gather(read_manifest(training), recipe.LAB_ROWS)
     recipe.train_live([lab, recipe.gather(real, recipe.REAL_ROWS)]).save(pretrained.BUNDLE)
-    _draw(lab, _REFERENCE_ROWS).save(pretrained.REFERENCE)
-    _draw(recipe.gather(read_manifest(validation), recipe.LAB_ROWS), _VALIDATION_ROWS).save(
-        pretrained.VALIDATION
-    )
+    pretrained.REFERENCE.write_bytes(_draw(lab, _REFERENCE_ROWS))
+    unseen = recipe.gather(read_manifest(validation), recipe.LAB_ROWS)
+    pretrained.VALIDATION.write_bytes(_draw(unseen, _VALIDATION_ROWS))

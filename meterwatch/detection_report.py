@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from dataclasses import asdict
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -35,9 +36,12 @@ def trainer_without(captures: list[LabelledCapture], lab: Path | None) -> Callab
     common = recipe.gather(read_manifest(lab), recipe.LAB_ROWS) if lab else pretrained.reference_samples()
     usable = _by_network([capture for capture in captures if capture.may_train])
     parts = {network: recipe.gather(group, recipe.REAL_ROWS) for network, group in usable.items()}
-    return lambda left_out: recipe.train_live(
-        [common, *(rows for name, rows in parts.items() if name != left_out)]
-    )
+
+    @cache
+    def trained(networks: tuple[str, ...]) -> Bundle:
+        return recipe.train_live([common, *map(parts.__getitem__, networks)])
+
+    return lambda left_out: trained(tuple(network for network in parts if network != left_out))
 
 
 def outcomes_of(

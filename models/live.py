@@ -13,6 +13,7 @@ _YES_OR_NO = {
     "refused": "the target refused",
     "half_open": "handshake answered but never completed",
     "still_open": "still open",
+    "sent_fin": "the source closed its side",
     "midstream": "began without a SYN",
     "reversed": "began with what looks like a reply",
     "solicited": "ICMP that answers a known connection",

@@ -33,7 +33,7 @@ def text_column(table: Table, name: str) -> list[str]:
     """An optional column, empty where absent."""
     if name not in table.cells:
         return [""] * len(table.cells)
-    return [str(cell).strip() for cell in table.cells[name].fillna("")]
+    return [str(cell).strip() for cell in table.cells[name].to_numpy(object, na_value="")]
 
 
 def read_manifest(place: Path) -> list[LabelledCapture]:

@@ -1,7 +1,6 @@
 """How the shipped model is made, from lab captures and real ones."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 
@@ -14,15 +13,20 @@ from models.samples import Samples
 from models.settings import TrainingSettings
 
 # From one capture, for each class. Real captures are few, and each may say more.
-LAB_ROWS, REAL_ROWS = 300, 1000
-SETTINGS = TrainingSettings(epochs=20, batch_size=512, learning_rate=0.01, weight_decay=0.02)
+LAB_ROWS, REAL_ROWS = 200, 1000
+SETTINGS = TrainingSettings(epochs=15, batch_size=512, learning_rate=0.01, weight_decay=0.1)
+_U2R, _ROOT_SHELL = LIVE.classes.index("u2r"), LIVE.names.index("root_shell")
 _FULL_VOICE = 50  # rows; a capture's class with fewer is weighted up towards this many
 
 
 def gather(captures: Iterable[LabelledCapture], rows_per_class: int) -> Samples:
-    parts = list(map(partial(samples_of, rows_per_class=rows_per_class), captures))
-    for part in parts:
+    parts = []
+    for capture in captures:
+        part = samples_of(capture, LIVE, rows_per_class)
+        # Until its user is root, such a session is like any other.
+        part = part[(part.labels != _U2R) | (part.features[:, _ROOT_SHELL] > 0)]
         part.weights *= np.sqrt(np.maximum(_FULL_VOICE / part.class_counts()[part.labels], 1))
+        parts.append(part)
     return Samples.concatenate([Samples.empty(LIVE), *parts])
 
 

@@ -1,6 +1,7 @@
 """Gives each record of a labelled capture its true class and attack kind."""
 
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +32,15 @@ def _read_labels(path: Path) -> dict[_Key, list[tuple[float, int, str]]]:
     if not path.exists():
         raise InputError(f"{path}: no such file, and a mixed capture needs one")
     table = read_table(path, [_COLUMNS, (*_COLUMNS, "attack_kind")], {})
-    labels = defaultdict(list)
+    labels, words, spelt = defaultdict(list), cache(address_words), cache(spelling)
     columns = (text_column(table, name) for name in (*_COLUMNS, "attack_kind"))
     for line, ts, protocol, source, source_port, target, port, label, kind in zip(
         table.cells.index, *columns, strict=True
     ):
         try:
-            ends = address_words(source), int(float(source_port)), address_words(target), int(float(port))
-            number = UNKNOWN if spelling(label) == "unknown" else CLASS_NUMBERS[spelling(label)]
-            labels[_key(_PROTOCOLS[spelling(protocol)], *ends)].append((float(ts), number, kind or label))
+            ends = words(source), int(float(source_port)), words(target), int(float(port))
+            number = UNKNOWN if spelt(label) == "unknown" else CLASS_NUMBERS[spelt(label)]
+            labels[_key(_PROTOCOLS[spelt(protocol)], *ends)].append((float(ts), number, kind or label))
         except (KeyError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{path}, line {line}: expected {', '.join(_COLUMNS)}, but found {error}"

@@ -24,7 +24,7 @@ FLAG_ABOVE = 0.9  # the probability of any attack
 DOS, PROBE, R2L, U2R = (TRAFFIC_CLASSES.index(name) for name in ("dos", "probe", "r2l", "u2r"))
 
 # What one flagged connection weighs, where 1 makes an incident.
-_WEIGHTS = np.array([0, 1 / 30, 1 / 7.5, 1 / 2.5, 1])
+_WEIGHTS = np.array([0, 1 / 30, 1 / 7.5, 1 / 2.5, 1 / 2.5])
 _FLOOD_PACKETS = 2000  # as much as a whole incident, for floods on one connection
 _FLOOD_MEMORY, _SOURCE_MEMORY = 120, 1800
 _TYPICAL_ROWS = 16
@@ -141,5 +141,6 @@ class Attacks:
             return
         malformed = batch.column("land")[rows] + batch.column("wrong_fragment")[rows] > 0
         weights = _WEIGHTS[classes] * is_new + (classes == DOS) * (malformed + added[:, 0] / _FLOOD_PACKETS)
+        weights += (classes == U2R) * batch.column("root_shell")[rows]
         for weight, clock in zip(weights.tolist(), connections["clock"].tolist(), strict=True):
             case.weigh(weight, clock)

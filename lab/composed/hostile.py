@@ -124,9 +124,9 @@ def tcp_flood(site: Site, flags: int) -> None:
 
 def udp_flood(site: Site) -> None:
     victim, port, source, size = site.regular(), site.port(), _sources(site, True), site.count(1, 1400)
-    one_socket, any_port = source != site.stranger and site.chance(0.4), site.chance(0.3)
+    one_socket, any_port = source != site.stranger and site.chance(0.6), site.chance(0.3)
     sockets: dict[Host, Exchange] = {}
-    for at in _flood_times(site, 2500, most=20_000) if one_socket else _flood_times(site, 100):
+    for at in _flood_times(site, 1500, 20_000, most=20_000) if one_socket else _flood_times(site, 100):
         sender = source()
         if not one_socket or sender not in sockets:
             target_port = site.random.randrange(1, 65536) if any_port and source == site.stranger else port

@@ -1,6 +1,7 @@
 """Normal traffic, with the stress on whatever resembles an attack."""
 
 from collections.abc import Callable
+from itertools import product
 
 from feature_extractor.decode.packet import ACK, FIN, RST
 from lab.composed.logins import LOGINS
@@ -251,7 +252,7 @@ def retrying(site: Site) -> None:
     pool = not tcp and site.chance(0.5)
     servers = [site.stranger() for _ in range(site.count(4, 24) if pool else site.count(1, 4))]
     ports = [port] if pool else [site.port() for _ in range(site.count(1, 3))]
-    for at in site.times(site.moment(), site.spread(0.02, 3), site.count(3, 150), site.count(1, 3)):
+    for at in site.times(site.moment(), site.spread(0.02, 8), site.count(3, 300), site.count(1, 3)):
         if pool:
             Exchange(site, at, client, site.random.choice(servers), 123).talk(48, 48 * site.chance(0.3))
         else:
@@ -276,9 +277,9 @@ def peer_to_peer(site: Site) -> None:
     """Overlay networks and calls try many strangers, of whom many have left."""
     client, usual_port, own_port = site.regular(), site.port(), site.client_port()
     alive, share_tcp, share_usual = (
-        site.random.uniform(0.2, 0.8),
+        site.random.uniform(0.05, 0.8),
         site.random.random(),
-        site.random.uniform(0, 0.4),
+        site.random.uniform(0, 0.7),
     )
     for at in site.times(site.moment(), site.spread(0.2, 30), site.count(10, 700), site.count(1, 10)):
         port, peer = (
@@ -293,6 +294,22 @@ def peer_to_peer(site: Site) -> None:
             _request(site, at, client, peer, port, True, _shape(site))
         else:
             _fail(site, at, client, peer, port, True, _way_of_failing(site))
+
+
+def calls(site: Site) -> None:
+    """Before a call, each of the other side's few addresses and ports is tried again and again."""
+    client, own_ports = site.regular(), [site.client_port() for _ in range(site.count(1, 3))]
+    for start in site.throughout(site.spread(30, 600), 4):
+        ports, size = [site.client_port() for _ in range(site.count(1, 3))], site.count(20, 140)
+        for peer, port, own_port in product(
+            [site.stranger() for _ in range(site.count(2, 6))], ports, own_ports
+        ):
+            check, reaches = (
+                Exchange(site, start + site.random.random(), client, peer, port, own_port),
+                site.chance(0.2),
+            )
+            for _ in range(site.count(2, 20)):
+                check.talk(size, size * reaches, pause=0.3)
 
 
 def streams(site: Site) -> None:
@@ -327,5 +344,6 @@ def housekeeping(site: Site) -> None:
 BEHAVIOURS: dict[Callable[[Site], None], float] = {
     polling: 3, reporting: 2.5, control_loop: 2, standing_sessions: 2, transfers: 1.5, browsing: 3,
     administration: 4, monitoring: 2, traceroute: 0.7, discovery: 2, retrying: 3, leftovers: 2,
+    calls: 1,
     downloads: 1, peer_to_peer: 1.5, streams: 1.5, housekeeping: 1,
 }  # fmt: skip

@@ -18,9 +18,13 @@ def replay(
     model: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="Instead of the shipped model.")
     ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Try out the detection settings of an agent's config.")
+    ] = None,
 ) -> None:
     """Run the whole detector on captures. Needs no broker, config or stored state."""
     from edge_agent.detection import Detector
+    from edge_agent.detection.settings import DetectionSettings
     from feature_extractor.sensor import Sensor
     from federation.eve import eve_alert
     from meterwatch.reading import Reading
@@ -29,7 +33,13 @@ def replay(
     from models.pretrained import shipped_bundle
 
     bundle = Bundle.load(model) if model else shipped_bundle()
-    detector, sensor = Detector(Classifier(bundle)), Sensor()
+    settings = DetectionSettings()
+    if config:
+        from edge_agent.config import AgentConfig
+
+        settings = AgentConfig.load(config).detection
+    detector = Detector(Classifier(bundle), settings=settings)
+    sensor = Sensor(metering_ports=settings.metering.ports)
     sensor.limit_to(bundle.schema.names)
     reading = Reading(captures, sensor)
     incidents = [incident for batch in reading for incident in detector.examine(batch) if incident.closed]

@@ -16,7 +16,7 @@ from federation.incident import Severity
 _KINDS: dict[str, tuple[str, Severity, str]] = {
     "new-talker": ("New on this network: {source}, talking to {target} ({service})", "low", "T1200"),
     "new-service": ("New service: {service} on {target}, used by {source}", "low", "T1571"),
-    "unusual-volume": ("Far more traffic than usual between {source} and {target}", "medium", "T1030"),
+    "unusual-volume": ("Far more traffic than usual between {source} and {target}", "medium", "T1048"),
     "silent-meters": ("No longer heard: {meters}", "medium", "T0815"),
     "binding-changed": (
         "{source} is now claimed by another hardware address, {hardware}",

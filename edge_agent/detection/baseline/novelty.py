@@ -52,8 +52,9 @@ class Novelty:
     def examine_claims(self, claims: NDArray[Any]) -> None:
         for claim, kind in ((Claim.DHCP_SERVER, "rogue-dhcp"), (Claim.ROUTER, "rogue-router")):
             rows = claims[claims["kind"] == claim]
-            servers = fingerprints(rows["src"], rows["subject"] << 8 | claim)
-            self._judge(kind, _Fact.SERVER, servers, rows, np.full(len(rows), self._age.is_learning))
+            if len(rows):
+                servers = fingerprints(rows["src"], rows["subject"] << 8 | claim)
+                self._judge(kind, _Fact.SERVER, servers, rows, np.full(len(rows), self._age.is_learning))
         rows = claims[claims["kind"] == Claim.BINDING]
         addresses = fingerprints(rows["src"], rows["detail"])
         idle = self._seconds_unseen(_Fact.ADDRESS, addresses)

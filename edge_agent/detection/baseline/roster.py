@@ -28,17 +28,17 @@ class Roster:
 
     def enrol(self, keys: Keys, age: float) -> tuple[Slots, Mask, NDArray[np.float64]]:
         """Each key's slot, good until the next call; whether this is its first sight; and its last before."""
-        distinct, first = np.unique(keys, return_index=True)
+        distinct, first, places = np.unique(keys, return_index=True, return_inverse=True)
         slots, found = self.find(distinct)
         if len(self.keys) + (~found).sum() > self._capacity:
             self._make_room(len(distinct), slots[found])
             slots, found = self.find(distinct)
+        is_first = np.zeros(len(keys), bool)
         if not found.all():
             self.keys = np.insert(self.keys, slots[~found], distinct[~found])
             self.rows = np.insert(self.rows, slots[~found], np.zeros(1, self.rows.dtype))
-        is_first = np.zeros(len(keys), bool)
-        is_first[first[~found]] = True
-        slots = self.keys.searchsorted(keys)
+            slots, is_first[first[~found]] = self.keys.searchsorted(distinct), True
+        slots = slots[places]
         before = self.rows["seen"][slots]
         self.rows["seen"][slots] = age
         self.rows["visits"][slots] = np.minimum(self.rows["visits"][slots], 254) + (age - before > 60)

@@ -11,7 +11,7 @@ from edge_agent.detection.baseline.novelty import Novelty
 from edge_agent.detection.baseline.roster import Mask, Roster
 from edge_agent.detection.baseline.silence import Silence
 from edge_agent.detection.baseline.volumes import Volumes
-from edge_agent.detection.grouping import fingerprints
+from edge_agent.detection.grouping import Rows, fingerprints
 from edge_agent.detection.settings import DetectionSettings
 from edge_agent.detection.site_age import TICK, SiteAge
 from feature_extractor.columns import COLUMNS
@@ -27,7 +27,8 @@ _LARGE_BYTES = 1_000_000
 class Baseline:
     def __init__(self, settings: DetectionSettings, age: SiteAge) -> None:
         self.docket = Anomalies()
-        self._age, self._ports, self._checked = age, list(settings.metering.ports), 0
+        self._age, self._checked = age, 0
+        self._ports = np.isin(np.arange(1 << 16), settings.metering.ports)
         self._novelty = Novelty(age, self.docket)
         self._volumes = Volumes(age, self.docket, settings.volume_factor)
         self._silence = Silence(age, self.docket, settings.silent_meters)
@@ -43,9 +44,12 @@ class Baseline:
         if len(claims):
             self._novelty.examine_claims(claims)
         if len(records):
-            news = records[np.flatnonzero(self._may_hold_news(records) & ~flagged)]
-            if len(news):
-                self._examine_news(news, attackers)
+            chosen = np.flatnonzero(self._may_hold_news(records) & ~flagged)
+            chosen = chosen[self._are_real(records, chosen)]
+            if attackers:
+                chosen = chosen[~np.isin(fingerprints(records.connections["src"][chosen]), list(attackers))]
+            if len(chosen):
+                self._examine_news(records[chosen])
         if self._age.clock // TICK != self._checked and not self._age.is_learning:
             self._checked = self._age.clock // TICK
             self._silence.check(records.now - (records.clock - self._age.clock) / SECOND)
@@ -64,18 +68,22 @@ class Baseline:
             is_first | (seconds > _LASTING_SECONDS) | (rows["src_bytes"] + rows["dst_bytes"] > _LARGE_BYTES)
         )
 
-    def _examine_news(self, news: RecordBatch, attackers: Collection[int]) -> None:
-        rows = news.connections
-        # A forged source neither gets an answer through nor comes back.
-        is_real = (news.column("accepted") > news.column("half_open")) | (
-            news.column("link_rest") < LONGEST_REST
+    @staticmethod
+    def _are_real(records: RecordBatch, rows: Rows) -> Mask:
+        """A forged source neither gets an answer through nor comes back."""
+        accepted, half_open, rest, solicited = (
+            records.column(name)[rows] for name in ("accepted", "half_open", "link_rest", "solicited")
         )
-        is_real &= (rows["src_bytes"] > 0) & (news.column("solicited") == 0)
-        news = news[is_real & ~np.isin(fingerprints(rows["src"]), list(attackers))]
-        if not len(news):
-            return
-        is_metering = np.isin(news.connections["service_port"], self._ports)
-        self._silence.hear(news.connections[is_metering | news.select(_METERING_COLUMNS).any(axis=1)])
-        begun = news[news.column("midstream") + news.column("reversed") == 0]
+        has_spoken = (records.connections["src_bytes"][rows] > 0) & (solicited == 0)
+        return has_spoken & ((accepted > half_open) | (rest < LONGEST_REST))
+
+    def _examine_news(self, news: RecordBatch) -> None:
+        is_metering = (
+            news.select(_METERING_COLUMNS).any(axis=1) | self._ports[news.connections["service_port"]]
+        )
+        if is_metering.any():
+            self._silence.hear(news.connections[is_metering])
+        has_begun = news.column("midstream") + news.column("reversed") == 0
+        begun = news if has_begun.all() else news[has_begun]
         self._novelty.examine(begun, self._volumes.knows(begun))
         self._volumes.examine(news)

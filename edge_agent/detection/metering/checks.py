@@ -52,8 +52,8 @@ class MeteringChecks:
         if deed is Deed.TITLE_MOVED:
             for rows in grouped(events["subject"]):
                 self._weigh(rules.signs[deed], int(events["subject"][rows[0]]), events[rows])
-        elif deed in rules.signs:
-            self._weigh(rules.signs[deed], address, events)
+        elif deed in rules.signs:  # a downgrade or a replay may be the doing of someone in the middle
+            self._weigh(rules.signs[deed], address if deed is Deed.MALFORMED else "", events)
         elif deed is Deed.POLL:
             clients.count_polls(clients.get(address), len(events))
         elif deed is Deed.CONTACT:
