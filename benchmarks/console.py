@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager
 from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlencode
 
 import httpx
 from sqlalchemy import func, select, text, update
@@ -58,6 +59,14 @@ CALLS = [
     "sensor-alerts", "rounds", "releases", "labels", "mutes", "audit", "metering", "meter-events",
 ]  # fmt: skip
 PATHS = ["/healthz", *(f"/{page}" for page in PAGES), *(f"/api/v1/{call}" for call in CALLS)]
+MIXED = "/inbox?(two to four filters, drawn afresh for each call)"
+MIXED_VALUES = {
+    "status": ["open", "closed", "new"], "category": ["dos", "metering", "u2r", "probe"],
+    "severity": ["critical", "high", "low"], "site": ["gw-0311", "Substation 99"],
+    "address": ["10.1.0.0/16", "100.80.0.0/12", "203.0.113.0/25", "10.3.4.17"],
+    "source": ["203.0.113.3", "100.64.0.0/10"], "target": ["10.0.0.0/8", "10.2.0.0/20"],
+    "q": ["scan", "disconnect", "ssh guesses"], "since": ["1h", "7d", "29d"], "until": ["10d", "25d"],
+}  # fmt: skip
 
 
 @contextmanager
@@ -112,12 +121,26 @@ def serve_and_ingest(url: str, folder: str, rate: int, pipe: Pipe) -> None:
         pipe.send(tenth * (rate // 10) / (time.monotonic() - started))
 
 
+def mixed_filter() -> str:
+    names = random.sample(list(MIXED_VALUES), random.randint(2, 4))
+    return "/inbox?" + urlencode(
+        {"status": "all"} | {name: random.choice(MIXED_VALUES[name]) for name in names}
+    )
+
+
+def milliseconds(client: httpx.Client, path: str) -> float:
+    return 1000 * client.get(path).raise_for_status().elapsed.total_seconds()
+
+
 def time_paths(client: httpx.Client, repeats: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {path: [] for path in PATHS}
     for _ in range(repeats + 1):
         for path in PATHS:
-            times[path].append(1000 * client.get(path).raise_for_status().elapsed.total_seconds())
-    return {path: taken[1:] for path, taken in times.items()}  # the first call compiles templates and queries
+            times[path].append(milliseconds(client, path))
+    times = {
+        path: taken[1:] for path, taken in times.items()
+    }  # the first call compiles templates and queries
+    return times | {MIXED: [milliseconds(client, mixed_filter()) for _ in range(10 * repeats)]}
 
 
 def main() -> None:

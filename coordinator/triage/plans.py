@@ -1,8 +1,9 @@
 """Means of holding a query to one index, since neither database takes hints through SQLAlchemy."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 
-from sqlalchemy import Connection, Select, func, select, text
+from sqlalchemy import Connection, Row, Select, func, select, text
 
 from coordinator.triage.tables import IncidentRow
 
@@ -21,6 +22,16 @@ def prefer_indexes(connection: Connection) -> None:
     """Until the transaction ends. PostgreSQL's statistics lag behind a flood of incidents."""
     if connection.dialect.name == "postgresql":
         connection.execute(_NO_FULL_SCANS)
+
+
+def walk(connection: Connection, query: Select) -> Sequence[Row]:
+    """Runs a query in the order of an index. Expecting few matches, PostgreSQL would read all, and sort."""
+    if connection.dialect.name != "postgresql":
+        return connection.execute(query).all()
+    connection.execute(text("SET LOCAL enable_sort = off"))
+    rows = connection.execute(query).all()
+    connection.execute(text("SET LOCAL enable_sort = on"))
+    return rows
 
 
 def count_up_to(connection: Connection, query: Select, limit: int) -> int:

@@ -15,7 +15,7 @@ from sqlalchemy.sql.operators import between_op
 from coordinator.paging import Limit, Page, page_of
 from coordinator.triage.addresses import gaps
 from coordinator.triage.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
-from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes
+from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes, walk
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow
 
@@ -77,9 +77,10 @@ class Search:
         if path := next((path for path in paths if self._gives_few(path, bounds)), None):
             few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
             query = query.where(row.number.in_(few)).order_by(plain.time.desc(), plain.number.desc())
+            found = self._connection.execute(query.limit(limit)).all()
         else:
             query = query.where(*bounds).order_by(row.time.desc(), row.number.desc())
-        found = self._connection.execute(query.limit(limit))
+            found = walk(self._connection, query.limit(limit))
         return [Match(Position(time, number), source) for time, number, source in found]
 
     def _gives_few(self, path: _Path, bounds: _Path) -> bool:
