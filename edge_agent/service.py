@@ -13,6 +13,7 @@ from edge_agent.member import Member
 from edge_agent.outbox import AuditOutbox, IncidentOutbox, Outbox
 from edge_agent.own_traffic import is_own_traffic
 from edge_agent.releases import last_good_model
+from edge_agent.saving import Saving
 from edge_agent.status import Status, StatusSocket
 from edge_agent.vitals import Vitals
 from edge_agent.watch import Watch
@@ -20,7 +21,6 @@ from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.capture.live import LiveCapture
 from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
-from federation.backoff import Backoff
 from federation.feeds.fanout import Feeds
 from federation.feeds.metrics import serve_metrics
 from federation.health import Health, one_line
@@ -32,8 +32,6 @@ log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.2
 _FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
-_SAVE_SECONDS = 6 * 3600
-_SAVE_EVIDENCE_SECONDS = 3600  # after an incident, whose records a verdict will need
 _COUNTERS = ("packets", "dropped", "evicted_flows", "lost_incidents", "lost_audit_events")
 
 
@@ -76,9 +74,8 @@ class Agent:
         self._outboxes: list[Outbox] = [self._incidents, self._audit_events]
         self._status = StatusSocket(config.state_dir)
         self._member: Member | None = None
-        self._identity_stamp = 0
-        self._saved_at, self._save_after, self._save_problem = 0.0, _SAVE_SECONDS, ""
-        self._save_retries = Backoff(10, 600)
+        self._identity_stamp, self._identity_problem = 0, ""
+        self._saving = Saving(watch)
         self._reported: object = None
         self._open: set[str] = set()  # the incidents that we have logged, and that go on
         self._follow_enrolment()
@@ -96,7 +93,7 @@ class Agent:
         deadline = time.monotonic() + _FLUSH_SECONDS
         while self._is_connected and any(self._outboxes) and time.monotonic() < deadline:
             self._step(time.sleep)
-        self._save()
+        self._saving.save()
 
     def close(self) -> None:
         if self._member:
@@ -119,10 +116,7 @@ class Agent:
         self._vitals.note(self._watch.readings)
         self._status.answer(self._describe)
         self._follow_enrolment()
-        self._saved_at = self._saved_at or self._watch.readings.clock
-        is_due = self._watch.readings.clock - self._saved_at > self._save_after
-        if is_due or (self._save_problem and self._save_retries.attempt(time.monotonic())):
-            self._save()
+        self._saving.step()
         if self._member is None:
             sleep(_STEP_SECONDS)
             return
@@ -151,7 +145,7 @@ class Agent:
                 log.warning("incident %s, %s: %s", incident.id, incident.severity, one_line(incident.summary))
             if incident.closed:
                 self._open.discard(incident.id)
-                self._save_after = _SAVE_EVIDENCE_SECONDS
+                self._saving.hasten()
             else:
                 self._open.add(incident.id)
 
@@ -161,8 +155,13 @@ class Agent:
         stamp = path.stat().st_mtime_ns if path.exists() else 0
         if stamp == self._identity_stamp:
             return
-        self._identity_stamp = stamp
-        identity = Identity.load(self._config.state_dir)
+        self._identity_stamp, self._identity_problem = stamp, ""
+        try:
+            identity = Identity.load(self._config.state_dir)
+        except (InputError, OSError) as error:  # no reason to stop detecting
+            self._identity_problem = str(error)
+            log.error("%s", error)
+            return
         if identity is None or (
             self._member and identity.membership == self._member.uplink.identity.membership
         ):
@@ -174,16 +173,12 @@ class Agent:
             "enrolled as %s, with model version %d", identity.membership.name, self._watch.bundle.version
         )
 
-    def _save(self) -> None:
-        self._saved_at, self._save_after, self._save_problem = self._watch.readings.clock, _SAVE_SECONDS, ""
-        try:
-            self._watch.save()
-        except OSError as error:
-            self._save_problem = f"cannot save samples and baseline ({error.strerror}): check the disk"
-            log.error("%s", self._save_problem)
-
     def _problems(self) -> list[str]:
-        problems = [*(outbox.problem for outbox in self._outboxes), self._save_problem]
+        problems = [
+            *(outbox.problem for outbox in self._outboxes),
+            self._saving.problem,
+            self._identity_problem,
+        ]
         if down := self._watch.readings.interfaces_down:
             problems.append(f"not capturing on {', '.join(down)}: check its name, link and cable")
         if self._member:

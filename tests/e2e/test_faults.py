@@ -112,6 +112,13 @@ def test_ordinary_connections_cost_no_writes(make_fleet, tmp_path):
     assert fleet.status("a").health.packets > 4 * METERS and files() == before
 
 
+def test_a_gateway_with_a_damaged_identity_still_detects(scan_capture, tmp_path):
+    (tmp_path / "identity.json").write_text('{"format": 1, "ur')
+    done = meterwatch("agent", "run", "--state", tmp_path, "--pcap", scan_capture)
+    assert done.returncode == 0 and "enrol this gateway again" in done.stderr
+    assert len(IncidentOutbox(tmp_path, 10)) == 1
+
+
 def test_when_time_steps_back_and_then_a_year_forward_no_incident_is_confused(make_fleet, tmp_path):
     start, stream = time.time() - 60, HEADER
     for number, step in enumerate((0, -600, 365 * 86400)):

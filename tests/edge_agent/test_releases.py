@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -83,6 +84,13 @@ def test_a_sealed_model_needs_the_fleet_key(start):
     releases, watch = start()
     releases.install(NewModel(version=1, serial=100, digest="", fleet_key="k", attachment=b"sealed"))
     assert watch.bundle.version == 0 and "no fleet_key" in releases.problem
+
+
+def test_a_base_install_declines_to_decrypt_a_candidate(start, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tenseal", None)
+    releases, _ = start()
+    releases.start_trial(Candidate(round="r", version=1, base_serial=0, seconds=10, fleet_key="k"), 0)
+    assert "needs the extra `train`" in releases.finished_trial(0).problem
 
 
 def test_a_candidate_is_counted_on_recent_and_new_records_and_changes_no_verdict(start):
