@@ -15,7 +15,7 @@ from sqlalchemy.sql.operators import between_op
 from coordinator.paging import Limit, Page, page_of
 from coordinator.triage.addresses import gaps
 from coordinator.triage.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
-from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes, walk
+from coordinator.triage.plans import UNINDEXED, count_up_to, numbered, prefer_indexes, walk
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow
 
@@ -76,7 +76,8 @@ class Search:
         paths = _paths(self.criteria, skipped_sources)
         if path := next((path for path in paths if self._gives_few(path, bounds)), None):
             few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
-            query = query.where(row.number.in_(few)).order_by(plain.time.desc(), plain.number.desc())
+            query = query.where(numbered(self._connection, few))
+            query = query.order_by(plain.time.desc(), plain.number.desc())
             found = self._connection.execute(query.limit(limit)).all()
         else:
             query = query.where(*bounds).order_by(row.time.desc(), row.number.desc())
