@@ -121,7 +121,8 @@ def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
     normal, by_kind, right = traffic.pop(("normal", ""), _Traffic()), {}, set()
     classes = {traffic_class for traffic_class, _ in traffic}
     for (traffic_class, kind), attack in traffic.items():
-        naming = [incident for incident in incidents if attack.is_named_by(incident)]
+        others = classes - {traffic_class}  # an incident about another attack here does not find this one
+        naming = [i for i in incidents if attack.is_named_by(i) and i.category not in others]
         in_class = {incident.id for incident in naming if incident.category == traffic_class}
         right |= in_class
         results = 1, bool(naming), bool(in_class)
@@ -129,9 +130,7 @@ def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
         by_kind[traffic_class, kind] = Counts(
             0, 0, 0, attack.flows, attack.flagged, *map(int, results), *large
         )
-        by_kind[traffic_class, kind].most_incidents = sum(
-            incident.category == traffic_class or incident.category not in classes for incident in naming
-        )
+        by_kind[traffic_class, kind].most_incidents = len(naming)
     # Beside the attack in a capture that is labelled as a whole, nothing is known.
     is_all_labelled = capture.label in ("normal", MIXED)
     unmatched = [i for i in incidents if not any(attack.is_named_by(i) for attack in traffic.values())]

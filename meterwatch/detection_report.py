@@ -1,6 +1,7 @@
 """How `evaluate` scores the detector on captures, and shows the result."""
 
 import json
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from functools import cache
@@ -47,15 +48,22 @@ def trainer_without(captures: list[LabelledCapture], lab: Path | None) -> Callab
 def outcomes_of(
     captures: list[LabelledCapture], model_for: Callable[[str], Bundle], only: Collection[str]
 ) -> list[Outcome]:
-    networks = _by_network(captures)
-    if unknown := set(only) - set(networks):
+    """A capture that cannot be read is named and left out, rather than ending a long run."""
+    if unknown := set(only) - {folder.name for capture in captures for folder in capture.path.parents}:
         raise InputError(f"no capture is in a folder named {', '.join(sorted(unknown))}")
+    networks = _by_network([c for c in captures if not only or not set(only).isdisjoint(c.path.parts[:-1])])
     outcomes = []
-    with progress("network", len(only or networks)) as advance:
-        for network in only or networks:
+    with progress("network", len(networks)) as advance:
+        for network, members in networks.items():
             classifier = Classifier(model_for(network))
-            outcomes += [judge(capture, classifier) for capture in networks[network]]
+            for capture in members:
+                try:
+                    outcomes.append(judge(capture, classifier))
+                except InputError as error:
+                    print(f"meterwatch: left out: {error}", file=sys.stderr)
             advance(network)
+    if not outcomes:
+        raise InputError("none of the captures could be read")
     return outcomes
 
 

@@ -15,8 +15,9 @@ def evaluate(
         Path | None, Argument(metavar="[BUNDLE]", help="The bundle to score. Default: the shipped model.")
     ] = None,
     captures: shared.Captures = None,
-    networks: Annotated[
-        list[str] | None, Option("--network", help="Score only the captures in this folder. Repeatable.")
+    folders: Annotated[
+        list[str] | None,
+        Option("--only", help="Score only the captures under a folder of this name. Repeatable."),
     ] = None,
     leave_out: Annotated[
         bool, Option("--leave-one-out", help="For each network, train a model on the others and score that.")
@@ -38,8 +39,8 @@ def evaluate(
     from models.scores import score
 
     bundle = Bundle.load(model) if model else shipped_bundle()
-    if (networks or leave_out) and not captures:
-        raise InputError("--network and --leave-one-out need --captures")
+    if (folders or leave_out) and not captures:
+        raise InputError("--only and --leave-one-out need --captures")
     if (lab and not leave_out) or (model and leave_out):
         raise InputError(
             "--leave-one-out trains its own models: give it no bundle, and give --lab only with it"
@@ -50,7 +51,7 @@ def evaluate(
 
         labelled = read_manifest(captures)
         model_for = trainer_without(labelled, lab) if leave_out else lambda _: bundle
-        print_report(outcomes_of(labelled, model_for, networks or ()), as_json)
+        print_report(outcomes_of(labelled, model_for, folders or ()), as_json)
         return
     from models.datasets.splits import load_parts, load_split
 

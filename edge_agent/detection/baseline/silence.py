@@ -47,7 +47,8 @@ class Silence:
         is_known = (meters["visits"] >= _VISITS_TO_KNOW) & ~meters["is_silent"]
         silent_for = self._age.seconds - meters["seen"]
         overdue_by = silent_for - np.maximum(_GAPS_MISSED * meters["gap"], _SHORTEST_SILENCE)
-        overdue = is_known & (overdue_by > 0)
+        meters["is_silent"] |= is_known & (overdue_by > _STRAGGLING)
+        overdue = is_known & ~meters["is_silent"] & (overdue_by > 0)
         is_running = self._anomalies.current("silent-meters", self._age.clock) is not None
         if overdue.any() and (is_running or overdue.sum() >= min(self._fewest, is_known.sum() / 2)):
             events = self._events(meters[overdue], epoch - silent_for[overdue])
@@ -55,7 +56,6 @@ class Silence:
             notice.name_meters(events)
             notice.evidence = {"silent_meters": len(notice.meters), "meters": len(meters)}
             meters["is_silent"] |= overdue
-        meters["is_silent"] |= is_known & (overdue_by > _STRAGGLING)
 
     def _events(self, meters: NDArray[Any], last_heard: NDArray[np.float64]) -> NDArray[Any]:
         events = allocate(Event, len(meters))
