@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, update
 
+from benchmarks.light_gateway import scan
 from coordinator.database import Database
 from coordinator.tables import Agent, MeterEvent, Participant, Release, Round
 from coordinator.triage.intake import store_incidents
@@ -26,33 +27,9 @@ _KINDS: list[tuple[float, Any, str, str, list[Any]]] = [  # weight, category, ki
     (3, "metering", "mass-disconnect", "Disconnect orders to {count:,} meters", ["high", "critical"]),
     (0.002, "u2r", "root-shell", "Root shell opened on {target}", ["critical"]),
 ]
-_TEMPLATE = Incident(
-    id="",
-    revision=1,
-    category="probe",
-    kind="",
-    summary="",
-    severity="low",
-    confidence=0.98,
-    technique="T1046",
-    model_version=0,
-    first_seen=0,
-    last_seen=0,
-    closed=True,
-    src_ip="",
-    src_port=40_000,
-    dest_ip="",
+_TEMPLATE = scan(
+    0,
     dest_port=4059,
-    protocol=6,
-    sources=1,
-    targets=1,
-    ports=1,
-    connections=1,
-    src_packets=2000,
-    dest_packets=900,
-    src_bytes=120_000,
-    dest_bytes=48_000,
-    timeline=[],
     evidence={"pair_connections_10s": 980, "source_failed_share_10s": 0.99, "refused": 1, "sent_bytes": 0},
 )
 

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from coordinator.dashboard.formats import duration, number, percent
+from coordinator.triage.tallies import DAY
 from coordinator.triage.verdicts import AttackClass
 from federation.incident import Category
 from models.live import DESCRIPTIONS, LIVE
@@ -64,6 +65,8 @@ def evidence_name(name: str, kind: str) -> str:
 
 
 def evidence_value(name: str, value: float) -> str:
+    if name == "link_rest" and value >= DAY:  # which is also what a first use gets
+        return "never, or over a day"
     if name.endswith("_seconds"):
         return duration(value)
     if name in _UP_TO_ONE:
