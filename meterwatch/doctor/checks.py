@@ -1,5 +1,6 @@
 """What a check is, and the ones that both services need."""
 
+import os
 import shutil
 import socket
 import ssl
@@ -45,7 +46,7 @@ def findings(checks: Iterable[Check]) -> Iterator[Finding]:
 
 def not_running(service: str) -> str:
     unit = f"meterwatch-{service}"
-    if host.is_installed(unit):
+    if os.geteuid() == 0 and host.is_installed(unit):
         return f"see `journalctl -u {unit}`, which ends with: {host.last_words(unit)}"
     return f"run `meterwatch install {service}`, or `meterwatch {service} run`"
 
