@@ -3,17 +3,24 @@
 import os
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feature_extractor.errors import InputError
 from models.bundle import Bundle
-from models.schema import Floats, filled
+from models.schema import NORMAL, Floats, filled
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
 
 import onnxruntime
 
 ROWS_PER_RUN = 1024  # keeps a small network's activations in cache, and bounds a large one's
+FLAG_ABOVE = 0.9  # the probability of any attack
 _FATAL_ONLY = 4
+
+
+def is_flagged(probabilities: Floats) -> NDArray[np.bool_]:
+    """Whether the detector takes each record as evidence of an attack."""
+    return probabilities[:, NORMAL] < 1 - FLAG_ABOVE
 
 
 class Classifier:

@@ -125,6 +125,12 @@ def build_network(schema: Schema, architecture: Architecture) -> tuple[Encoder, 
     return encoder, Perceptron(sizes, architecture.dropout)
 
 
+def output_bias(architecture: Architecture) -> str:
+    """The name of the weights that are added to the logits."""
+    prefix = "classifier." if architecture.name == "transformer" else ""
+    return f"{prefix}layers.{len(architecture.widths)}.bias"
+
+
 def weights_of(network: Network) -> dict[str, Floats]:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.named_parameters()}
 

@@ -1,6 +1,6 @@
 """How well a bundle classifies labelled rows. Free of torch and scikit-learn, so services can use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from feature_extractor.errors import InputError
 from models.bundle import Bundle
-from models.inference import Classifier
+from models.inference import Classifier, is_flagged
+from models.live import LIVE
 from models.samples import Samples
-from models.schema import NORMAL
+from models.schema import NORMAL, Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Scores:
 
     accuracy: float
     macro_f1: float
-    false_positive_rate: float  # normal rows called anything else
+    false_positive_rate: float  # normal rows called anything else; for a `live` model, those flagged
     recall: dict[str, float]
     precision: dict[str, float]
     f1: dict[str, float]
@@ -48,11 +49,21 @@ class Scores:
         )
 
 
+def answers(bundle: Bundle, samples: Samples) -> Floats:
+    return Classifier(bundle).probabilities(samples.select(bundle.schema).features)
+
+
 def predict(bundle: Bundle, samples: Samples) -> NDArray[np.int64]:
-    return Classifier(bundle).probabilities(samples.select(bundle.schema).features).argmax(axis=1)
+    return answers(bundle, samples).argmax(axis=1)
 
 
 def score(bundle: Bundle, samples: Samples) -> Scores:
     if not len(samples):
         raise InputError("there are no labelled rows to score")
-    return Scores.of(bundle.schema.classes, samples.labels, predict(bundle, samples))
+    probabilities = answers(bundle, samples)
+    scores = Scores.of(bundle.schema.classes, samples.labels, probabilities.argmax(axis=1))
+    if bundle.schema.name != LIVE.name:
+        return scores
+    # Rows near even odds change sides in every round, and none of them raises an alert.
+    flagged = is_flagged(probabilities[samples.labels == NORMAL])
+    return replace(scores, false_positive_rate=float(flagged.sum() / max(len(flagged), 1)))

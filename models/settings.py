@@ -39,6 +39,8 @@ class TrainingSettings(Settings):
     epsilon: float = Field(1e-4, gt=0, le=1)  # Adam's: larger keeps faint gradients from taking full steps
     weight_decay: float = Field(0.0, ge=0, le=1)
     balance: Balance = "none"  # what to do for rare classes
+    # How often each class occurs in the whole fleet, for clients whose own mix is far from it.
+    class_counts: tuple[Annotated[float, Field(gt=0)], ...] | None = Field(None, max_length=64)
     proximal: float = Field(0.0, ge=0)  # FedProx's mu
     inexactness: float | None = Field(
         None, gt=0, le=1

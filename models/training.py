@@ -14,12 +14,13 @@ from models.augmentation import generate_rare_rows
 from models.bundle import Bundle
 from models.encoders import measured_ranges
 from models.gradients import gradient_adder
-from models.networks import restore_network, untrained_bundle, weights_of
+from models.networks import output_bias, restore_network, untrained_bundle, weights_of
 from models.optimizer import Adam
 from models.samples import Samples
 from models.schema import Floats
 from models.settings import Balance, TrainingSettings
 
+PRIOR_ROWS = 20  # imagined rows in the fleet's mix, so that a class which a client lacks has a finite offset
 WARM_UP = 0.1  # share of the steps
 CLASS_WEIGHT_POWER = 0.15  # a class 100 times rarer weighs twice as much
 ROWS_PER_BLOCK = 2048  # encoded at a time: bounds the scratch memory, and the wait for `stop`
@@ -67,20 +68,37 @@ def fit(
     `soft_labels` are class probabilities that replace the labels of as many leading rows.
     """
     _require_rows(samples)
+    offsets = _logit_offsets(samples, settings)
     samples = balanced(samples.select(bundle.schema), settings.balance, seed, stop)
     _seed_torch(seed)
     targets = np.eye(len(bundle.schema.classes), dtype=np.float32)[samples.labels]
     if soft_labels is not None:
         targets[: len(soft_labels)] = soft_labels
-    trainer = _Trainer(bundle, samples, targets, settings, stop)
+    trainer = _Trainer(_shifted(bundle, offsets), samples, targets, settings, stop)
     good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
     for _ in range(trainer.epochs):
         trainer.run_epoch()
         if on_epoch:
-            on_epoch(trainer.bundle())
+            on_epoch(_shifted(trainer.bundle(), -offsets))
         if good_enough is not None and trainer.gradient_norm() <= good_enough:
             break
-    return trainer.bundle()
+    return _shifted(trainer.bundle(), -offsets)
+
+
+def _logit_offsets(samples: Samples, settings: TrainingSettings) -> np.ndarray:
+    """They account for this client's own mix of classes while it trains, so that the weights need not."""
+    own = samples.class_counts()
+    if settings.class_counts is None:
+        return np.zeros(len(own))
+    if len(settings.class_counts) != len(own):
+        raise InputError(f"class_counts needs one number for each of {', '.join(samples.schema.classes)}")
+    fleet = np.divide(settings.class_counts, sum(settings.class_counts))
+    return np.log((own + PRIOR_ROWS * fleet) / (own.sum() + PRIOR_ROWS) / fleet)
+
+
+def _shifted(bundle: Bundle, offsets: np.ndarray) -> Bundle:
+    bias = output_bias(bundle.architecture)
+    return bundle.with_weights({**bundle.weights, bias: bundle.weights[bias] + offsets}, bundle.version)
 
 
 def balanced(samples: Samples, balance: Balance, seed: int, stop: Stop = lambda: False) -> Samples:

@@ -14,6 +14,8 @@ from models.samples import Samples
 from models.schema import NORMAL
 
 QUIET_ROUNDS = 20
+MISSED = "credential-stuffing"
+TRIALS = [*NEW_ATTACKS, *HARMLESS, "quiet"]
 
 
 def public_attacks(data: Path) -> list[Samples]:
@@ -34,20 +36,24 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared"), help="holds captures/manifest.csv")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--in-process", action="store_true", help="the same steps without the network")
+    parser.add_argument(
+        "--only", nargs="+", choices=TRIALS, default=TRIALS, metavar="TRIAL", help=", ".join(TRIALS)
+    )
     options = parser.parse_args()
     ensure_compiled()
-    attacks = public_attacks(options.data)
     with tempfile.TemporaryDirectory() as folder:
         trials = Trials(in_process if options.in_process else processes, Path(folder), options.seed)
-        for kind in NEW_ATTACKS:
-            show(f"New attack, {kind}: share flagged at another site", trials.new_attack(kind))
-        for kind in HARMLESS:
-            title = f"False positive, {kind}: days of {trials.exam_scenes} that alert"
-            show(title, trials.false_positive(kind), "d")
-        kind = next(iter(NEW_ATTACKS))
-        quiet, missed = trials.quiet_then_missed(kind, attacks, QUIET_ROUNDS)
-        show(f"No labels: recall on {len(attacks)} public attack captures", quiet)
-        show(f"Missed through those rounds, {kind}: share flagged at another site", missed)
+        for name in options.only:
+            if name in NEW_ATTACKS:
+                show(f"New attack, {name}: share flagged at another site", trials.new_attack(name))
+            elif name in HARMLESS:
+                title = f"False positive, {name}: days of {trials.exam_scenes} that alert"
+                show(title, trials.false_positive(name), "d")
+            else:
+                attacks = public_attacks(options.data)
+                quiet, missed = trials.quiet_then_missed(MISSED, attacks, QUIET_ROUNDS)
+                show(f"No labels: recall on {len(attacks)} public attack captures", quiet, ".2%")
+                show(f"Missed through those rounds, {MISSED}: share flagged at another site", missed)
 
 
 if __name__ == "__main__":

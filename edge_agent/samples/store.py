@@ -19,7 +19,7 @@ from feature_extractor.flows.flow import Ending
 from feature_extractor.records import RecordBatch
 from federation.incident import Incident
 from federation.label import Label
-from federation.learning.lesson import PRESUMED_WEIGHT, SURE
+from federation.learning.lesson import HEAVIEST_ROW, LABEL_WEIGHT, PRESUMED_WEIGHT, SURE
 from models.archive import naming, pack, unpacked, write_atomically
 from models.samples import Samples
 from models.schema import NORMAL, TRAFFIC_CLASSES, Column, Floats, Schema
@@ -27,7 +27,6 @@ from models.schema import NORMAL, TRAFFIC_CLASSES, Column, Floats, Schema
 log = logging.getLogger(__name__)
 
 QUARANTINE_SECONDS = 6 * 3600
-LABELLED_WEIGHT = 2.0
 ROWS_PER_LABEL = 256
 PRESUMED_PER_HOST = 128
 _KIND = "sample store"
@@ -38,7 +37,7 @@ _BUSIEST = 256  # connections from one source in 15 minutes
 _MOST_SPANS = _MOST_LABELS = 1024
 
 
-def _samples(rows: Kept, labels: np.ndarray, weight: float) -> Samples:
+def _samples(rows: Kept, labels: np.ndarray, weight: float | np.ndarray) -> Samples:
     features = np.expm1(rows["features"].astype(np.float32))
     return Samples(_ALL_COLUMNS, features, labels, np.full(len(rows), weight))
 
@@ -130,7 +129,9 @@ class SampleStore:
         classes = {
             tag_of(label.id): TRAFFIC_CLASSES.index(label.traffic_class) for label in self._labels.values()
         }
-        return _samples(rows, np.array([classes[tag] for tag in rows["tag"].tolist()]), LABELLED_WEIGHT)
+        _, label_of, sizes = np.unique(rows["tag"], return_inverse=True, return_counts=True)
+        weights = np.minimum(LABEL_WEIGHT / sizes[label_of], HEAVIEST_ROW)
+        return _samples(rows, np.array([classes[tag] for tag in rows["tag"].tolist()]), weights)
 
     def _presumed_normal(self) -> Kept:
         rows = self._shelves["recent"].rows()

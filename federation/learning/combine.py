@@ -13,7 +13,7 @@ OUTLANDISH = 8.0  # times the median norm: a longer change is left out
 AT_REST = 0.01  # of the model's own norm: a fleet with a shorter median change has nothing to learn
 HOSTILE_SHARE = 0.2
 TRUSTED_WEIGHT = 4.0
-TRUSTED_SHARES = (0.25, 0.5)  # of the result, for all the trusted agents together
+TRUSTED_SHARES = (0.25, 0.5)  # the least and most say of all the trusted agents together, by their rows
 TRUSTED_REACH = 0.5  # of the model's own norm
 
 
@@ -70,15 +70,24 @@ def robust_mean(changes: Floats, rows: np.ndarray, trusted: NDArray[np.bool_], m
     cut = min(max(1, int(HOSTILE_SHARE * count)), (count - 1) // 2)
     result.change = trimmed_mean(clipped[heard], shares[heard], cut)
     if trusted.any():
-        say = _trusted_say(shares[trusted].sum() / shares[heard].sum())
         # Those whose labels are long learned send next to nothing, and must not water down one with news.
         urgency = shares * np.maximum(np.minimum(norms, limits), usual) ** 2
-        result.change += say * (weighted_mean(clipped[trusted], urgency[trusted]) - result.change)
+        news = weighted_mean(clipped[trusted], urgency[trusted])
+        by_rows = shares[trusted].sum() / shares[heard].sum()
+        result.change += _trusted_pull(news, result.change, by_rows, float(limits.max()))
     return result
 
 
-def _trusted_say(by_rows: float) -> float:
-    return float(np.clip(TRUSTED_WEIGHT * by_rows, *TRUSTED_SHARES))
+def _trusted_pull(news: Floats, consensus: Floats, by_rows: float, limit: float) -> Floats:
+    """Goes no further than the trusted agents' share of the longest change allowed them.
+
+    Within that, news counts in full while the others have little to say: halfway to a model that has
+    learned a new attack lies one that is often worse than both.
+    """
+    say = float(np.clip(TRUSTED_WEIGHT * by_rows, *TRUSTED_SHARES))
+    way, tiny = news - consensus, float(np.finfo(np.float32).eps)
+    loudness = float(news @ news / (news @ news + consensus @ consensus + tiny))
+    return way * max(say, min(loudness, say * limit / (float(np.linalg.norm(way)) + tiny)))
 
 
 def _lower_median(values: np.ndarray) -> float:

@@ -11,16 +11,24 @@ import numpy as np
 from federation.learning.settings import RoundSettings
 from federation.learning.variations import columns_matching, strays_towards, varied
 from models.bundle import Bundle
-from models.inference import Classifier
+from models.inference import FLAG_ABOVE
 from models.pretrained import reference_samples, shipped_bundle
 from models.samples import Samples
 from models.schema import NORMAL, Floats
+from models.scores import answers
 
 PRESUMED_WEIGHT = 0.25  # also what marks a row as only presumed normal: a label always weighs more
+LABEL_WEIGHT = 512.0  # shared by the rows of one label
+HEAVIEST_ROW = 32.0
 SURE = 0.99  # a model that gives a row's class less than this is in doubt about it
-LABEL_VARIATIONS = 1500
+OVERTURNED = 0.6  # a change in probability that is more than a borderline row wavering
+LABEL_VARIATIONS = 4000
 REFERENCE_VARIATIONS = 6000
+BREADTHS = (1.0, 0.7, 0.45)
 HARMLESS_SPREAD = 0.3  # excusing one pattern must not excuse the attacks that resemble it
+LEARNED_SHARE = 0.9  # of a label's variations
+# With nothing to learn, or Adam would make full steps of even the faintest gradient.
+RESTING_RATE, RESTING_EPSILON = 0.1, 0.01
 _UNDER_WAY = 64  # connections from one source: its first few look like anyone's
 
 
@@ -35,45 +43,52 @@ def prepare_lesson(
     bundle: Bundle, local: Samples, settings: RoundSettings, seed: int | None = None
 ) -> Lesson:
     local, shipped_rows = local.select(bundle.schema), reference_samples()
-    reference, as_shipped = shipped_rows.select(bundle.schema), _answers(shipped_bundle(), shipped_rows)
-    belief = _answers(bundle, local)[np.arange(len(local)), local.labels]
-    is_labelled = local.weights > PRESUMED_WEIGHT
+    reference, as_shipped = shipped_rows.select(bundle.schema), answers(shipped_bundle(), shipped_rows)
+    labelled, presumed = local[local.weights > PRESUMED_WEIGHT], local[local.weights <= PRESUMED_WEIGHT]
     # Since a row was kept, the fleet may have learned that it was an attack.
-    labelled, presumed = local[is_labelled], local[~is_labelled & (belief >= SURE)]
-
-    if not len(labelled):
-        # Pulling every row back would undo what other sites teach, so only rows that changed class are.
-        now = _answers(bundle, reference)
-        has_changed = now.argmax(axis=1) != as_shipped.argmax(axis=1)
-        brief = settings.training.model_copy(update={"fewest_steps": 0})
-        return Lesson(
-            Samples.concatenate([reference, presumed]),
-            np.where(has_changed[:, None], as_shipped, now),
-            settings.model_copy(update={"training": brief}),
-        )
-
+    presumed = presumed[_belief(bundle, presumed) >= SURE]
     random, background = np.random.default_rng(seed), reference[reference.labels == NORMAL]
-    originals = reference[random.integers(len(reference), size=REFERENCE_VARIATIONS)]
-    surroundings = varied(originals, np.ones(len(originals), np.float32), background, random)
-    surroundings = surroundings[~strays_towards(surroundings, originals, labelled)]
-    drawn = _most_instructive(labelled, belief[is_labelled], random)
-    spread = np.where(drawn.labels == NORMAL, HARMLESS_SPREAD, 1)
+
+    variations = _variations(bundle, labelled, background, random) if len(labelled) else labelled
+    if not _has_learned(bundle, labelled, variations):
+        originals = reference[random.integers(len(reference), size=REFERENCE_VARIATIONS)]
+        surroundings = varied(originals, np.ones(len(originals), np.float32), background, random)
+        surroundings = surroundings[~strays_towards(surroundings, originals, labelled)]
+        soft_labels = np.concatenate([as_shipped, answers(bundle, surroundings)])
+        rows = Samples.concatenate([reference, surroundings, presumed, labelled, variations])
+        return Lesson(rows, soft_labels, settings)
+
+    # Pulling every row back would undo what other sites teach, so only overturned rows are.
+    now = answers(bundle, reference)
+    is_overturned = np.abs(now - as_shipped).max(axis=1, keepdims=True) > OVERTURNED
+    gently = {"learning_rate": RESTING_RATE * settings.training.learning_rate, "epsilon": RESTING_EPSILON}
+    brief = settings.training.model_copy(update={"fewest_steps": 0, **gently})
     return Lesson(
-        Samples.concatenate(
-            [reference, surroundings, presumed, labelled, varied(drawn, spread, background, random)]
-        ),
-        np.concatenate([as_shipped, _answers(bundle, surroundings)]),
-        settings,
+        Samples.concatenate([reference, presumed, labelled]),
+        np.where(is_overturned, as_shipped, now),
+        settings.model_copy(update={"training": brief}),
     )
 
 
-def _most_instructive(labelled: Samples, belief: Floats, random: np.random.Generator) -> Samples:
-    """Favours what has not been learned yet, so that old labels do not crowd out a new one."""
+def _variations(
+    bundle: Bundle, labelled: Samples, background: Samples, random: np.random.Generator
+) -> Samples:
+    belief = _belief(bundle, labelled)
     connections = labelled.features[:, columns_matching(labelled, "^source_connections_15m$")]
+    # What has not been learned yet is favoured, so that old labels do not crowd out a new one.
     chances = np.nansum(connections, axis=1, dtype=float).clip(1, _UNDER_WAY) * (1.1 - belief)
     chances *= labelled.weights
-    return labelled[random.choice(len(labelled), LABEL_VARIATIONS, p=chances / chances.sum())]
+    drawn = labelled[random.choice(len(labelled), LABEL_VARIATIONS, p=chances / chances.sum())]
+    # The roll-out gate stops a lesson so broad that it takes in normal traffic. The next may be narrower.
+    spread = np.where(drawn.labels == NORMAL, HARMLESS_SPREAD, 1) * random.choice(BREADTHS)
+    return varied(drawn, spread, background, random)
 
 
-def _answers(bundle: Bundle, samples: Samples) -> Floats:
-    return Classifier(bundle).probabilities(samples.select(bundle.schema).features)
+def _has_learned(bundle: Bundle, labelled: Samples, variations: Samples) -> bool:
+    mistaken = labelled.weights[_belief(bundle, labelled) < 0.5].sum()
+    known = np.count_nonzero(_belief(bundle, variations) > FLAG_ABOVE)
+    return bool(mistaken < HEAVIEST_ROW and known >= LEARNED_SHARE * len(variations))
+
+
+def _belief(bundle: Bundle, samples: Samples) -> Floats:
+    return answers(bundle, samples)[np.arange(len(samples)), samples.labels]

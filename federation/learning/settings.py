@@ -18,7 +18,7 @@ class Privacy(Settings):
 
 
 class RoundSettings(Settings):
-    training: TrainingSettings = TrainingSettings(epochs=1, fewest_steps=1000, batch_size=256)
+    training: TrainingSettings = TrainingSettings(epochs=1, fewest_steps=2000, batch_size=256)
     aggregation: Aggregation = "robust"
     quantize: bool = True  # int8 with error feedback; otherwise float32
     momentum: float = Field(0.0, ge=0, lt=1)  # share of the last round's step that is taken again

@@ -63,6 +63,7 @@ def _headline() -> list[Experiment]:
         Experiment("unsw", "compact, no TTL", _UNSW | {"ttl": False}),
         Experiment("unsw", "compact, duplicates on one side", _UNSW | {"split": "distinct"}),
         Experiment("unsw", "compact, both", _UNSW | {"split": "distinct", "ttl": False}),
+        Experiment("skew", "uncorrected", {"skew": 0.3, "correct_skew": False}, repeated=True),
         Experiment("usual", "compact", {"classes": "usual"}),
         *(Experiment("official", label, options | {"split": "official"}) for label, options, _ in models),
     ]

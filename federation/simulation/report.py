@@ -66,6 +66,9 @@ class _Report:
             "Liang et al.'s table counts snmpguess as U2R, where it is 331 of 452 rows. By class, under "
             "their table and under the usual one, which has it as R2L:",
             _by_class({"Liang": self.group("merged")[0], "Usual": self.group("usual")[0]}),
+            "Under label skew, clients allow for the gap between their own mix of classes and the fleet's. "
+            "Without that:",
+            self._table("skew", _ACCURACY | _RARE_CLASSES),
             "## UNSW-NB15",
             "Ten classes, split 3:2. The paper used other rows, so its figure is not like for like.",
             self._table("unsw", _AGAINST_PAPER | {"Macro-F1": _percent("macro_f1")}),

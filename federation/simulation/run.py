@@ -97,6 +97,9 @@ class _Run:
         if key and scenario.clients_per_round < FEWEST_UPDATES:
             raise InputError(f"encrypted aggregation needs at least {FEWEST_UPDATES} clients in each round")
         clients = self._clients(key)
+        if scenario.skew and scenario.correct_skew and not scenario.dp_noise:
+            counts = (self._train.class_counts() + 1).tolist()
+            scenario = scenario.model_copy(update={"class_counts": tuple(counts)})
         bundle, previous = self._start, None
         residuals: dict[int, Floats] = {}
         turns, left_out, sent = Counter[int](), Counter[str](), 0

@@ -26,6 +26,7 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
     fraction: float = Field(1.0, gt=0, le=1)
     uneven: bool = False
     skew: float | None = Field(None, gt=0)
+    correct_skew: bool = True  # clients then share their class counts, and learn the fleet's
 
     rounds: int = Field(20, ge=1, le=10_000)
     epochs: int = Field(3, ge=1, le=10_000)
@@ -74,7 +75,7 @@ class Scenario(DataChoice, NetworkChoice, TrainingSettings):
 
 
 _AS_PUBLISHED = {
-    "proximal": 0,
+    "proximal": 0, "correct_skew": False,
     "aggregation": "fedavg", "quantize": False, "momentum": 0, "encoding": "minmax", "batch_size": 128,
     "learning_rate": 0.001, "anneal": False, "epsilon": 1e-8, "weight_decay": 0, "balance": "none",
 }  # fmt: skip

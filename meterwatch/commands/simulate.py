@@ -38,6 +38,9 @@ def simulate(
     fraction: Annotated[float | None, Option(help="Share of the clients in each round.")] = None,
     uneven: Annotated[bool | None, Option(help="Give the clients different numbers of rows.")] = None,
     skew: Annotated[float | None, Option(help="Label skew: a Dirichlet concentration such as 0.3.")] = None,
+    correct_skew: Annotated[
+        bool | None, Option(help="With --skew, clients learn the fleet's class counts (default), or not.")
+    ] = None,
     rounds: Annotated[int | None, Option(help="Number of rounds.")] = None,
     epochs: Annotated[int | None, Option(help="Local epochs per round.")] = None,
     batch_size: shared.BatchSize = None,
@@ -67,7 +70,7 @@ def simulate(
         rounds=rounds, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate,
         weight_decay=weight_decay, balance=balance, proximal=proximal, inexactness=inexactness,
         momentum=momentum, aggregation=aggregation, quantize=quantize, dp_noise=dp_noise, dp_clip=dp_clip,
-        attackers=attackers, attack=attack,
+        correct_skew=correct_skew, attackers=attackers, attack=attack,
     )  # fmt: skip
     from meterwatch.learning_output import print_scores, progress, require_writable
     from models.datasets.splits import load_split

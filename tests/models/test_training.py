@@ -66,8 +66,8 @@ def test_a_looser_gamma_ends_training_sooner():
 
 
 def test_class_weights_favour_the_rare():
-    samples = balanced(toy_samples((1600, 100)), "weights", seed=0)
-    assert set(zip(samples.labels.tolist(), samples.weights.tolist(), strict=True)) == {(0, 1), (1, 2)}
+    samples = balanced(toy_samples((1000, 10)), "weights", seed=0)
+    assert np.allclose(samples.weights, 1 + samples.labels, atol=0.01)
 
 
 def test_no_rows_is_an_error():
@@ -108,3 +108,15 @@ def test_few_rows_get_more_epochs():
     settings = TrainingSettings(epochs=1, batch_size=10, fewest_steps=9)
     fit(initial_bundle(samples, LEAN), samples, settings, on_epoch=seen.append)
     assert len(seen) == 5
+
+
+def test_a_client_that_lacks_classes_keeps_them_if_it_knows_the_fleets_mix():
+    everyone = toy_samples()
+    bundle, lopsided = train(everyone, LEAN, TrainingSettings(epochs=60)), everyone[everyone.labels == 0]
+
+    def accuracy(**options):
+        return score(fit(bundle, lopsided, TrainingSettings(epochs=30, **options)), everyone).accuracy
+
+    assert accuracy(class_counts=tuple(everyone.class_counts().tolist())) > accuracy() + 0.02
+    with pytest.raises(InputError, match="one number for each"):
+        accuracy(class_counts=(1, 2))

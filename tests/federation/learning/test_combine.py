@@ -66,13 +66,12 @@ def test_a_lone_change_counts_only_from_a_trusted_agent(count):
     changes[:, 0] = 0
     changes[0, 0] = 5
     assert combined(changes).change[0] == 0
-    least, most = TRUSTED_SHARES
-    assert least <= combined(changes, trusted=[0]).change[0] / 5 <= most
+    assert TRUSTED_SHARES[0] <= combined(changes, trusted=[0]).change[0] / 5 < 0.6
 
 
 def test_a_trusted_agent_is_heard_when_the_others_have_nothing_to_learn():
     changes = np.stack([TRUTH, 0 * TRUTH, 0 * TRUTH])
-    assert np.allclose(combined(changes, trusted=[0], model_norm=100).change, TRUTH / 2)
+    assert np.allclose(combined(changes, trusted=[0], model_norm=100).change, TRUTH, atol=1e-4)
 
 
 def test_trust_is_bounded():
@@ -87,10 +86,18 @@ def test_sites_whose_labels_are_already_learned_do_not_water_down_one_with_news(
     changes = 0.001 * honest(40)
     changes[0] = TRUTH
     result = combined(changes, trusted=range(20), model_norm=100)
-    assert norm(result.change - TRUSTED_SHARES[1] * TRUTH) < 0.05 * norm(TRUTH)
+    assert norm(result.change - TRUTH) < 0.05 * norm(TRUTH)
 
 
 def test_in_a_fleet_at_rest_an_untrusted_change_counts_for_the_quorum_and_for_nothing_else():
     result = combined(np.stack([TRUTH, 0 * TRUTH, 0 * TRUTH]), model_norm=100)
     assert (result.left_out, list(result.limited), norm(result.change)) == ({}, [0], 0)
     assert list(combined(np.stack([10 * TRUTH, 0 * TRUTH, 0 * TRUTH]), model_norm=100).left_out) == [0]
+
+
+@pytest.mark.parametrize(("count", "say"), [(3, TRUSTED_SHARES[1]), (100, TRUSTED_SHARES[0])])
+def test_trust_is_bounded_in_a_fleet_at_rest(count, say):
+    changes = np.zeros((count, len(TRUTH)), np.float32)
+    changes[0] = 1e4 * TRUTH
+    moved = norm(combined(changes, trusted=[0], model_norm=100).change)
+    assert moved == pytest.approx(say * TRUSTED_REACH * 100, rel=1e-3)
