@@ -15,7 +15,8 @@ from models.settings import TrainingSettings
 # From one capture, for each class. Real captures are few, and each may say more.
 LAB_ROWS, REAL_ROWS = 200, 1000
 SETTINGS = TrainingSettings(epochs=15, batch_size=512, learning_rate=0.01, weight_decay=0.1)
-_U2R, _ROOT_SHELL = LIVE.classes.index("u2r"), LIVE.names.index("root_shell")
+# Until it shows one of these, such a connection is like any other, and would only teach false alarms.
+_SIGNS = {"u2r": ["root_shell"], "r2l": [name for name in LIVE.names if "auth_failures" in name]}
 _FULL_VOICE = 50  # rows; a capture's class with fewer is weighted up towards this many
 
 
@@ -23,8 +24,9 @@ def gather(captures: Iterable[LabelledCapture], rows_per_class: int) -> Samples:
     parts = []
     for capture in captures:
         part = samples_of(capture, LIVE, rows_per_class)
-        # Until its user is root, such a session is like any other.
-        part = part[(part.labels != _U2R) | (part.features[:, _ROOT_SHELL] > 0)]
+        for traffic_class, signs in _SIGNS.items():
+            is_plain = part.features[:, list(map(LIVE.names.index, signs))].max(axis=1) < 0.1
+            part = part[(part.labels != LIVE.classes.index(traffic_class)) | ~is_plain]
         part.weights *= np.sqrt(np.maximum(_FULL_VOICE / part.class_counts()[part.labels], 1))
         parts.append(part)
     return Samples.concatenate([Samples.empty(LIVE), *parts])
