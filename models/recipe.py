@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from models.architecture import LEAN
 from models.bundle import Bundle
@@ -15,18 +16,25 @@ from models.settings import TrainingSettings
 # From one capture, for each class. Real captures are few, and each may say more.
 LAB_ROWS, REAL_ROWS = 200, 1000
 SETTINGS = TrainingSettings(epochs=15, batch_size=512, learning_rate=0.01, weight_decay=0.1)
-# Until it shows one of these, such a connection is like any other, and would only teach false alarms.
-_SIGNS = {"u2r": ["root_shell"], "r2l": [name for name in LIVE.names if "auth_failures" in name]}
 _FULL_VOICE = 50  # rows; a capture's class with fewer is weighted up towards this many
+
+
+def _look_ordinary(rows: Samples) -> NDArray[np.bool_]:
+    """Attack rows that show no sign of it, and would only teach false alarms."""
+    column = dict(zip(LIVE.names, rows.features.T, strict=True))
+    _, dos, _, r2l, u2r = (rows.labels == number for number in range(len(LIVE.classes)))
+    has_failures = np.any(
+        [values > 0.1 for name, values in column.items() if "auth_failures" in name], axis=0
+    )
+    is_browsing = (column["link_served_share_15m"] > 0.5) & (column["target_connections_10s"] < 20)
+    return (dos & is_browsing) | (r2l & ~has_failures) | (u2r & (column["root_shell"] == 0))
 
 
 def gather(captures: Iterable[LabelledCapture], rows_per_class: int) -> Samples:
     parts = []
     for capture in captures:
         part = samples_of(capture, LIVE, rows_per_class)
-        for traffic_class, signs in _SIGNS.items():
-            is_plain = part.features[:, list(map(LIVE.names.index, signs))].max(axis=1) < 0.1
-            part = part[(part.labels != LIVE.classes.index(traffic_class)) | ~is_plain]
+        part = part[~_look_ordinary(part)]
         part.weights *= np.sqrt(np.maximum(_FULL_VOICE / part.class_counts()[part.labels], 1))
         parts.append(part)
     return Samples.concatenate([Samples.empty(LIVE), *parts])
