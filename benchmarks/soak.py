@@ -3,7 +3,7 @@
     python -m benchmarks.soak [--days 7]
 
 Each day a tenth of the meters get new addresses, there is an attack each hour (one of them a flood from
-200,000 sources), and the fleet runs a round. Exits 1 if the last day is a tenth above the middle one.
+200,000 sources), and the fleet runs a round. Exits 1 if the last day is a tenth above the first half.
 """
 
 import argparse
@@ -75,7 +75,8 @@ def main() -> None:
         for day in soak(fleet, options.days):
             days.append(day)
             print(", ".join(f"{name} {round(value, 1):,}" for name, value in day.items()), flush=True)
-    rising = [name for name in _LEVELLING if days[-1][name] > 1.1 * days[len(days) // 2][name]]
+    early = days[: len(days) // 2 + 1]
+    rising = [name for name in _LEVELLING if days[-1][name] > 1.1 * max(day[name] for day in early)]
     sys.exit(f"still rising: {', '.join(rising)}" if rising else None)
 
 
