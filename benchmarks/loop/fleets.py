@@ -1,6 +1,7 @@
 """Gateways that have each read one capture, and an operator's hold on them: in this process, or for real."""
 
 import json
+import random
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -51,7 +52,8 @@ class InProcess:
     """The services' own detector, store, trainer, aggregator and validation gate. No shadow trial."""
 
     def __init__(self, folder: Path, scenes: Mapping[str, Scene]) -> None:
-        self._scenes, self._bundle, self._rounds = scenes, shipped_bundle(), 0
+        self._scenes, self._bundle = scenes, shipped_bundle()
+        self._random = random.Random(" ".join(scene.path.name for scene in scenes.values()))
         self._stores = {site: SampleStore(folder / site, quarantine_seconds=0, seed=0) for site in scenes}
         self._trusted: set[str] = set()
         self._incidents = {}
@@ -81,11 +83,11 @@ class InProcess:
         self._trusted.add(site)
 
     def run_round(self) -> str:
-        self._rounds += 1
+        seed = self._random.getrandbits(32)
         bundle, settings, validation = self._bundle, RoundSettings(), validation_samples()
         job = Job(bundle, validation[:0], settings, np.zeros(0, np.float32))
         updates = {
-            site: train(replace(job, samples=store.training_samples(bundle.schema)), self._rounds).update
+            site: train(replace(job, samples=store.training_samples(bundle.schema)), seed).update
             for site, store in self._stores.items()
         }
         result = server_round(bundle, updates, settings, self._trusted)

@@ -24,9 +24,9 @@ SURE = 0.99  # a model that gives a row's class less than this is in doubt about
 OVERTURNED = 0.6  # a change in probability that is more than a borderline row wavering
 LABEL_VARIATIONS = 4000
 REFERENCE_VARIATIONS = 6000
-BREADTHS = (1.0, 0.7, 0.45)
+BREADTHS = (1.0, 1.0, 0.5)
 HARMLESS_SPREAD = 0.3  # excusing one pattern must not excuse the attacks that resemble it
-LEARNED_SHARE = 0.9  # of a label's variations
+LEARNED_SHARE = 0.95  # of a label's variations
 # With nothing to learn, or Adam would make full steps of even the faintest gradient.
 RESTING_RATE, RESTING_EPSILON = 0.1, 0.01
 _UNDER_WAY = 64  # connections from one source: its first few look like anyone's

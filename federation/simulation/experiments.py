@@ -56,7 +56,14 @@ def _headline() -> list[Experiment]:
     ]
     return [
         *(
-            Experiment("merged", label, options, repeated=label != _MIN_MAX, published=paper)
+            Experiment(
+                "merged",
+                label,
+                options,
+                shortened=_shortened(options),
+                repeated=label != _MIN_MAX,
+                published=paper,
+            )
             for label, options, paper in models
         ),
         Experiment("unsw", "compact", _UNSW, repeated=True, published=0.8983),
@@ -64,9 +71,17 @@ def _headline() -> list[Experiment]:
         Experiment("unsw", "compact, duplicates on one side", _UNSW | {"split": "distinct"}),
         Experiment("unsw", "compact, both", _UNSW | {"split": "distinct", "ttl": False}),
         Experiment("skew", "uncorrected", {"skew": 0.3, "correct_skew": False}, repeated=True),
+        Experiment("skew", "FedAvg", fedavg | {"skew": 0.3}, repeated=True),
         Experiment("usual", "compact", {"classes": "usual"}),
-        *(Experiment("official", label, options | {"split": "official"}) for label, options, _ in models),
+        *(
+            Experiment("official", label, options | {"split": "official"}, shortened=_shortened(options))
+            for label, options, _ in models
+        ),
     ]
+
+
+def _shortened(options: dict[str, Any]) -> dict[str, Any]:
+    return {"rounds": 20} if options.get("model") == "dnn" else {}
 
 
 def _hostile() -> list[Experiment]:
@@ -142,5 +157,4 @@ def _zhou() -> list[Experiment]:
         for mode in get_args(Mode):
             options = {"dataset": dataset, "mode": mode, "skew": 0.3}
             experiments.append(Experiment("modes", f"{title}, {mode}", options, "zhou", longer))
-    by_column = {"heads": 4, "dropout": 0.2, "tokens": 41}
-    return [*experiments, Experiment("heads", "NSL-KDD, a token per column", by_column, "zhou", brief)]
+    return experiments

@@ -67,7 +67,7 @@ class _Report:
             "their table and under the usual one, which has it as R2L:",
             _by_class({"Liang": self.group("merged")[0], "Usual": self.group("usual")[0]}),
             "Under label skew, clients allow for the gap between their own mix of classes and the fleet's. "
-            "Without that:",
+            "Without that, and with plain averaging:",
             self._table("skew", _ACCURACY | _RARE_CLASSES),
             "## UNSW-NB15",
             "Ten classes, split 3:2. The paper used other rows, so its figure is not like for like.",

@@ -98,8 +98,8 @@ _TUNED: dict[ModelName, dict[str, Any]] = {
     "compact": {},
     "lean": {},
     "dnn": {
-        "encoding": "log", "epochs": 2, "batch_size": 256, "learning_rate": 0.006, "epsilon": 1e-4,
-        "balance": "none",
+        "encoding": "log", "rounds": 40, "epochs": 2, "batch_size": 256, "learning_rate": 0.006,
+        "epsilon": 1e-4, "balance": "none",
     },
     "transformer": {"rounds": 12, "epochs": 2, "learning_rate": 0.01, "epsilon": 1e-3, "momentum": 0.8},
 }  # fmt: skip
