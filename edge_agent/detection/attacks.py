@@ -14,6 +14,7 @@ from edge_agent.detection.grouping import Rows, fingerprints, grouped
 from edge_agent.detection.tally import VOLUMES
 from feature_extractor.columns import COLUMNS
 from feature_extractor.compiled.layout import SECOND
+from feature_extractor.decode.packet import TCP
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.records import COLUMN_INDEX, RecordBatch
 from federation.incident import Category
@@ -139,7 +140,8 @@ class Attacks:
         if case.is_incident:
             case.weigh(0, int(connections["clock"][-1]))
             return
-        malformed = batch.column("land")[rows] + batch.column("wrong_fragment")[rows] > 0
+        is_land = (batch.column("land")[rows] > 0) & (connections["protocol"] == TCP)  # UDP services do this
+        malformed = is_land | (batch.column("wrong_fragment")[rows] > 0)
         weights = _WEIGHTS[classes] * is_new + (classes == DOS) * (malformed + added[:, 0] / _FLOOD_PACKETS)
         weights += (classes == U2R) * batch.column("root_shell")[rows]
         for weight, clock in zip(weights.tolist(), connections["clock"].tolist(), strict=True):
