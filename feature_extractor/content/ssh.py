@@ -29,7 +29,7 @@ def read_server(content: Content, data: Bytes, turns: int) -> None:
         if turns > _KEY_EXCHANGE_TURNS:
             content.ssh_stage = _IN_SESSION
     elif content.ssh_stage == _KEYS_SET:
-        if len(data) <= _LARGEST_ACCEPTANCE:
+        if starts_turn and len(data) <= _LARGEST_ACCEPTANCE:  # not the tail of the key exchange
             content.ssh_stage, content.ssh_acceptance_size = _AUTHENTICATING, len(data)
     elif content.ssh_stage == _AUTHENTICATING:
         content.ssh_replies += starts_turn
