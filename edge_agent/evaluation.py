@@ -121,7 +121,8 @@ def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
     normal, by_kind, right = traffic.pop(("normal", ""), _Traffic()), {}, set()
     classes = {traffic_class for traffic_class, _ in traffic}
     for (traffic_class, kind), attack in traffic.items():
-        others = classes - {traffic_class}  # an incident about another attack here does not find this one
+        # An incident about another attack by the same host does not find this one.
+        others = classes - {traffic_class} if attack.flagged else TRAFFIC_CLASSES
         naming = [i for i in incidents if attack.is_named_by(i) and i.category not in others]
         in_class = {incident.id for incident in naming if incident.category == traffic_class}
         right |= in_class
