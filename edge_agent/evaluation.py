@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.detection import Detector
-from edge_agent.detection.attacks import is_flagged
 from feature_extractor.addresses import address_text
 from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.sensor import Sensor
 from federation.incident import Incident
-from models.inference import Classifier
+from models.inference import Classifier, is_flagged
 from models.manifest import MIXED, UNKNOWN, LabelledCapture
 from models.schema import NORMAL, TRAFFIC_CLASSES
 from models.truth import Truth

@@ -18,10 +18,9 @@ from feature_extractor.decode.packet import TCP
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.records import COLUMN_INDEX, RecordBatch
 from federation.incident import Category
-from models.inference import Classifier
+from models.inference import Classifier, is_flagged
 from models.schema import NORMAL, TRAFFIC_CLASSES, Floats
 
-FLAG_ABOVE = 0.9  # the probability of any attack
 DOS, PROBE, R2L, U2R = (TRAFFIC_CLASSES.index(name) for name in ("dos", "probe", "r2l", "u2r"))
 
 # What one flagged connection weighs, where 1 makes an incident.
@@ -29,10 +28,6 @@ _WEIGHTS = np.array([0, 1 / 30, 1 / 7.5, 1 / 2.5, 1 / 2.5])
 _FLOOD_PACKETS = 2000  # as much as a whole incident, for floods on one connection
 _FLOOD_MEMORY, _SOURCE_MEMORY = 120, 1800
 _TYPICAL_ROWS = 16
-
-
-def is_flagged(probabilities: Floats) -> NDArray[np.bool_]:
-    return probabilities[:, NORMAL] < 1 - FLAG_ABOVE
 
 
 class AttackCase(Case):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge_agent.detection.attacks import Attacks, is_flagged
+from edge_agent.detection.attacks import Attacks
 from edge_agent.detection.baseline.site import Baseline
 from edge_agent.detection.metering.checks import MeteringChecks
 from edge_agent.detection.settings import DetectionSettings
@@ -17,7 +17,7 @@ from feature_extractor.records import COLUMN_INDEX, RecordBatch
 from federation.audit_event import AuditEvent
 from federation.incident import Incident
 from federation.label import Label
-from models.inference import Classifier
+from models.inference import Classifier, is_flagged
 from models.schema import TRAFFIC_CLASSES
 
 if TYPE_CHECKING:
