@@ -16,6 +16,7 @@ from models.settings import TrainingSettings
 # From one capture, for each class. Real captures are few, and each may say more.
 LAB_ROWS, REAL_ROWS = 200, 1000
 SETTINGS = TrainingSettings(epochs=15, batch_size=512, learning_rate=0.01, weight_decay=0.1)
+_LIGHT_PACKETS = 100
 _FULL_VOICE = 50  # rows; a capture's class with fewer is weighted up towards this many
 
 
@@ -36,6 +37,8 @@ def gather(captures: Iterable[LabelledCapture], rows_per_class: int) -> Samples:
         part = samples_of(capture, LIVE, rows_per_class)
         part = part[~_look_ordinary(part)]
         part.weights *= np.sqrt(np.maximum(_FULL_VOICE / part.class_counts()[part.labels], 1))
+        # One wrong verdict on a heavy flow raises an incident, or misses one, all by itself.
+        part.weights *= np.clip(part.features[:, LIVE.names.index("sent_packets")] / _LIGHT_PACKETS, 1, 10)
         parts.append(part)
     return Samples.concatenate([Samples.empty(LIVE), *parts])
 

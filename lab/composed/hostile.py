@@ -126,6 +126,7 @@ def udp_flood(site: Site) -> None:
     victim, port, source, size = site.regular(), site.port(), _sources(site, True), site.count(1, 1400)
     one_socket, any_port = source != site.stranger and site.chance(0.6), site.chance(0.3)
     sockets: dict[Host, Exchange] = {}
+    bounced = site.random.choice((0, 0.002, 0.3))  # a closed port answers, as often as its host allows
     for at in _flood_times(site, 1500, 20_000, most=20_000) if one_socket else _flood_times(site, 100):
         sender = source()
         if not one_socket or sender not in sockets:
@@ -133,6 +134,8 @@ def udp_flood(site: Site) -> None:
             sockets[sender] = Exchange(site, at, sender, victim, target_port)
         sockets[sender].at = at
         sockets[sender].say(CLIENT, size)
+        if site.chance(bounced):
+            sockets[sender].bounce(victim, 3, 3)
 
 
 def icmp_flood(site: Site) -> None:
