@@ -107,7 +107,8 @@ class Sensor:
             # Connections end in no useful order, so final records are sorted as far as a batch allows.
             order = connections["flow_id"].argsort() if self._state["final_only"] else np.arange(count)
             connections, features = connections.take(order), features.take(order, axis=0)
-        now = int(self._state["clock"]["now"])
+        # After a gap in the traffic, several batches may be needed to catch up with the clock.
+        now = int(min(self._state["clock"]["now"], self._state["flows"]["next_deadline"]))
         epoch = (now - int(self._state["clock"]["offset"])) / SECOND
         events = _take_events(self._meters["events"]), _take_events(self._state["claims"])
         return RecordBatch(connections, features, epoch, now, ends_capture, *events)

@@ -1,7 +1,7 @@
 """Gives each record of a labelled capture its true class and attack kind."""
 
 from collections import defaultdict
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,24 @@ from feature_extractor.compiled.layout import SECOND
 from feature_extractor.decode.packet import ICMP, ICMPV6, TCP, UDP
 from feature_extractor.errors import InputError
 from feature_extractor.records import RecordBatch
-from models.datasets.tables import read_table, spelling
+from models.datasets.tables import Table, read_table, spelling
 from models.display_filter import has_address, matches
 from models.manifest import CLASS_NUMBERS, MIXED, UNKNOWN, LabelledCapture, text_column
 from models.schema import NORMAL
 
-_COLUMNS = ("first_ts", "proto", "src", "sport", "dst", "dport", "label")
 _PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMP}
+_LABELS = {**CLASS_NUMBERS, "unknown": UNKNOWN}
+_ADDRESS, _PORT = (address_words, "an IP address"), (lambda cell: int(float(cell)), "a port")
+_READERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "first_ts": (lambda cell: round(float(cell.replace(",", ".")) * SECOND), "a time in epoch seconds"),
+    "proto": (lambda cell: _PROTOCOLS[spelling(cell)], f"one of {', '.join(_PROTOCOLS)}"),
+    "src": _ADDRESS,
+    "sport": _PORT,
+    "dst": _ADDRESS,
+    "dport": _PORT,
+    "label": (lambda cell: _LABELS[spelling(cell)], f"one of {', '.join(_LABELS)}"),
+}
+_COLUMNS = tuple(_READERS)
 _Key = tuple[int, tuple[Words, int], tuple[Words, int]]
 
 
@@ -28,23 +39,29 @@ def _key(protocol: int, source: Words, source_port: int, target: Words, target_p
     return ICMP if protocol == ICMPV6 else protocol, min(one, other), max(one, other)
 
 
-def _read_labels(path: Path) -> dict[_Key, list[tuple[float, int, str]]]:
+def _read_column(path: Path, table: Table, name: str) -> list[Any]:
+    (read, meaning), cells = _READERS[name], text_column(table, name)
+    values = dict.fromkeys(cells)
+    for cell in values:
+        try:
+            values[cell] = read(cell)
+        except (KeyError, ValueError, OverflowError) as error:
+            line = table.cells.index[cells.index(cell)]
+            raise InputError(f"{path}, line {line}: {name} is {cell[:40]!r}, not {meaning}") from error
+    return [values[cell] for cell in cells]
+
+
+def _read_labels(path: Path) -> dict[_Key, list[tuple[int, int, str]]]:
     if not path.exists():
         raise InputError(f"{path}: no such file, and a mixed capture needs one")
     table = read_table(path, [_COLUMNS, (*_COLUMNS, "attack_kind")], {})
-    labels, words, spelt = defaultdict(list), cache(address_words), cache(spelling)
-    columns = (text_column(table, name) for name in (*_COLUMNS, "attack_kind"))
-    for line, ts, protocol, source, source_port, target, port, label, kind in zip(
-        table.cells.index, *columns, strict=True
-    ):
-        try:
-            ends = words(source), int(float(source_port)), words(target), int(float(port))
-            number = UNKNOWN if spelt(label) == "unknown" else CLASS_NUMBERS[spelt(label)]
-            labels[_key(_PROTOCOLS[spelt(protocol)], *ends)].append((float(ts), number, kind or label))
-        except (KeyError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{path}, line {line}: expected {', '.join(_COLUMNS)}, but found {error}"
-            ) from error
+    if missing := [name for name in _COLUMNS if name not in table.cells]:
+        raise InputError(f"{path}, line {table.header_line}: column {missing[0]} is missing")
+    columns = (_read_column(path, table, name) for name in _COLUMNS)
+    names = text_column(table, "attack_kind"), text_column(table, "label")
+    labels = defaultdict(list)
+    for ts, *connection, number, kind, label in zip(*columns, *names, strict=True):
+        labels[_key(*connection)].append((ts, number, kind or label))
     return labels
 
 
@@ -80,5 +97,5 @@ class Truth:
             zip(*(batch.connections[name].tolist() for name in fields), strict=True)
         ):
             if candidates := self._labels.get(_key(*ends)):
-                _, classes[row], kinds[row] = min(candidates, key=lambda label: abs(label[0] - ts / SECOND))
+                _, classes[row], kinds[row] = min(candidates, key=lambda label: abs(label[0] - ts))
         return classes, kinds

@@ -95,3 +95,12 @@ def test_fresh_lab_scenes(tmp_path):
     total = summed([judge(capture, classifier) for capture in read_manifest(tmp_path)], "total")["all"]
     assert total.attacks == len(ATTACKS) and total.right_class >= 0.9 * total.attacks
     assert total.false_incidents <= 2 and total.normal_flagged <= 0.005 * total.normal_connections
+
+
+def test_a_flood_that_is_followed_by_silence_stays_one_incident(tmp_path):
+    """Its last records come in several batches, after the capture's clock has jumped on."""
+    wire = new_wire()
+    for number in range(20_000):
+        Session(wire, START + number / 20_000, host("100.64.0.1", number * 3), VICTIM, 4059).knock()
+    Exchange(wire, START + 600, ATTACKER, VICTIM, 123).talk(48, 48)
+    assert [incident.kind for incident in replayed(wire, tmp_path)] == ["syn-flood"]

@@ -282,3 +282,12 @@ def test_no_password_reaches_an_incident_or_the_disk(grid, tmp_path):
     detector.save()
     stored = repr(incident).encode() + (tmp_path / "baseline").read_bytes()
     assert password not in stored and password.hex().encode() not in stored
+
+
+def test_a_hundred_thousand_meters_are_all_remembered(grid):
+    grid.tcp, link = False, dlms.Link(grid.wire.random, ciphered=True)
+    first, later = (link.exchange(dlms.get(), dlms.READING) for _ in range(2))
+    grid.visit(range(100_000), lambda _: later, every=0.005)
+    grid.visit([0], lambda _: first)
+    seen = grid.seen()
+    assert (seen.sensor.meter_census(), seen.changes) == ((100_000, 0), {"REPLAY": 1})
