@@ -78,7 +78,8 @@ class LogEncoder(Encoder):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema, list(_numeric_columns(schema)))
-        self._scales = 1 / octaves(np.array([column.upper for column in _numeric_columns(schema).values()]))
+        uppers = np.array([column.upper for column in _numeric_columns(schema).values()])
+        self._scales: Floats = np.reciprocal(octaves(uppers))
 
     def export_into(self, graph: Graph, layer: str) -> str:
         if len(self._categorical):

@@ -75,7 +75,8 @@ class Samples:
         return np.bincount(self.labels, minlength=len(self.schema.classes))
 
     def to_bytes(self) -> bytes:
-        arrays = {"features": self.features, "labels": self.labels.astype(np.uint8), "weights": self.weights}
+        arrays: dict[str, np.ndarray] = {"features": self.features, "weights": self.weights}
+        arrays["labels"] = self.labels.astype(np.uint8)
         return pack(KIND, {"schema": asdict(self.schema)}, arrays)
 
     @classmethod

@@ -12,13 +12,12 @@ import numpy as np
 from benchmarks.loop.fleets import Fleet
 from benchmarks.loop.traffic import HARMLESS, NEW_ATTACKS, Pattern, Scene, compose
 from edge_agent.detection import Detector
-from edge_agent.detection.attacks import is_flagged
 from edge_agent.detection.grouping import fingerprints
 from edge_agent.samples.spans import host_of
 from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.sensor import Sensor
 from models.bundle import Bundle
-from models.inference import Classifier
+from models.inference import Classifier, is_flagged
 from models.samples import Samples
 
 TEACHER, STRANGER, BYSTANDER = "north", "south", "east"
@@ -33,7 +32,7 @@ class Exam:
         """Of the connections that each scene's host started, and the mean of the scenes."""
         classifier, shares = Classifier(bundle), []
         for scene, batches in self._scenes:
-            started, flagged = set(), set()
+            started, flagged = set[int](), set[int]()
             for batch in batches:
                 own = batch[fingerprints(batch.connections["src"]) == host_of(scene.address)]
                 flows = own.connections["flow_id"]

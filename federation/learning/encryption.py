@@ -98,7 +98,8 @@ def max_encrypted_bytes(network: Bundle) -> int:
 def sum_encrypted(key: SummingKey, network: Bundle, updates: Mapping[str, bytes]) -> EncryptedSum:
     """`network` is any version of the fleet's model: only its size is used."""
     total: list[tenseal.BFVVector] = []
-    used, left_out = [], {}
+    used: list[str] = []
+    left_out = {}
     for agent in sorted(updates):
         try:
             if len(used) == MOST_UPDATES:

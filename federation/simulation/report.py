@@ -4,29 +4,30 @@ import os
 import platform
 import statistics
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from federation.simulation import plots
 from federation.simulation.experiments import Outcome, Scale
+from models.schema import TRAFFIC_CLASSES
 
 Cell = Callable[[Outcome], str]
 
+_NOT_RUN = "not run"
+
 
 def write_report(outcomes: list[Outcome], scale: Scale, folder: Path) -> Path:
-    report = _Report(outcomes, scale)
-    plots.convergence(report.group("merged"), folder / "convergence.png")
-    plots.convergence(report.group("participation"), folder / "participation.png", legend="fraction")
-    plots.convergence(report.group("liang"), folder / "centralized.png")
-    plots.confusion(report.group("liang"), folder / "confusion.png")
+    report = _Report(outcomes, scale, folder)
+    folder.mkdir(parents=True, exist_ok=True)
     path = folder / "report.md"
-    path.write_text("\n\n".join(report.blocks()) + "\n", encoding="utf-8")
+    path.write_text("\n\n".join(filter(None, report.blocks())) + "\n", encoding="utf-8")
     return path
 
 
 class _Report:
-    def __init__(self, outcomes: list[Outcome], scale: Scale) -> None:
-        self._outcomes, self._scale = outcomes, scale
+    def __init__(self, outcomes: list[Outcome], scale: Scale, folder: Path) -> None:
+        self._outcomes, self._scale, self._folder = outcomes, scale, folder
 
     def group(self, name: str) -> list[Outcome]:
         return [outcome for outcome in self._outcomes if outcome.experiment.group == name]
@@ -62,7 +63,7 @@ class _Report:
                 | _RARE_CLASSES
                 | costs,
             ),
-            "![Error rate by round](convergence.png)",
+            self._figure("Error rate by round", "convergence.png", plots.convergence, "merged"),
             "Liang et al.'s table counts snmpguess as U2R, where it is 331 of 452 rows. By class, under "
             "their table and under the usual one, which has it as R2L:",
             _by_class({"Liang": self.group("merged")[0], "Usual": self.group("usual")[0]}),
@@ -83,16 +84,19 @@ class _Report:
             "Slowest trainer, CPU s per round": _seconds_per_round,
             "Sent in all, MB": lambda outcome: f"{outcome.results[0]['total_upload_bytes'] / 1e6:,.0f}",
         }
+        by_fraction = partial(plots.convergence, legend="fraction")
         return [
             "## Liang et al.'s experiments",
             "Their DNN and optimizer settings. First, the share of 50 clients that takes part in each round:",
             self._table("participation", _ACCURACY | _RARE_CLASSES),
-            "![Error rate by participation](participation.png)",
+            self._figure("Error rate by participation", "participation.png", by_fraction, "participation"),
             "Five clients against one trainer that is sent all the rows and runs as many epochs:",
             self._table("liang", _AGAINST_PAPER | costs),
             _by_class({outcome.experiment.label.capitalize(): outcome for outcome in self.group("liang")}),
-            "![Error rate, federated and centralized](centralized.png)",
-            "![Confusion matrices](confusion.png)",
+            self._figure(
+                "Error rate, federated and centralized", "centralized.png", plots.convergence, "liang"
+            ),
+            self._figure("Confusion matrices", "confusion.png", plots.confusion, "liang"),
         ]
 
     def _zhou(self) -> list[str]:
@@ -130,9 +134,19 @@ class _Report:
             self._table("private", _ACCURACY | {"Macro-F1": _percent("macro_f1")} | costs),
         ]
 
+    def _figure(self, title: str, name: str, plot: Callable[[list[Outcome], Path], None], group: str) -> str:
+        if not (finished := [outcome for outcome in self.group(group) if outcome.results]):
+            return ""
+        plot(finished, self._folder / name)
+        return f"![{title}]({name})"
+
     def _table(self, group: str, columns: dict[str, Cell]) -> str:
         rows = (
-            [outcome.experiment.label, *(cell(outcome) for cell in columns.values()), self._options(outcome)]
+            [
+                outcome.experiment.label,
+                *(cell(outcome) if outcome.results else _NOT_RUN for cell in columns.values()),
+                self._options(outcome),
+            ]
             for outcome in self.group(group)
         )
         return _markdown(["", *columns, "Options"], rows)
@@ -155,6 +169,8 @@ def _option(name: str, value: Any) -> str:
 
 def _percent(key: str, traffic_class: str | None = None) -> Cell:
     def cell(outcome: Outcome) -> str:
+        if not outcome.results:
+            return _NOT_RUN
         values = (
             result[key].get(traffic_class) if traffic_class else result[key] for result in outcome.results
         )
@@ -190,7 +206,7 @@ def _by_class(outcomes: dict[str, Outcome]) -> str:
     measures = {"precision": "precision", "recall": "recall", "f1": "F1"}
     rows = (
         [name, *(_percent(key, name)(outcome) for outcome in outcomes.values() for key in measures)]
-        for name in next(iter(outcomes.values())).results[0]["classes"]
+        for name in TRAFFIC_CLASSES
     )
     return _markdown(
         ["", *(f"{title}: {measure}" for title in outcomes for measure in measures.values())], rows

@@ -21,11 +21,14 @@ def experiments(
         Scale,
         Option(help="hour: for two cores. full: the papers' settings, for days. smoke: one round of each."),
     ] = "hour",
+    report_only: Annotated[
+        bool, Option("--report-only", help="Run nothing: report on what is finished.")
+    ] = False,
     workers: shared.Workers = shared.CORES,
 ) -> None:
     """Rerun both papers' experiments and ours, and write a report. Run it again to resume."""
     from federation.simulation.report import write_report
-    from federation.simulation.runner import stored_result
+    from federation.simulation.runner import result_path, stored_result
     from meterwatch.learning_output import progress
     from models.datasets.splits import load_parts
 
@@ -37,6 +40,7 @@ def experiments(
         for experiment, scenarios in plan:
             outcomes.append(outcome := Outcome(experiment, []))
             for scenario in scenarios:
-                outcome.results.append(stored_result(scenario, data, output / "runs", workers))
+                if not report_only or result_path(scenario, data, output / "runs").exists():
+                    outcome.results.append(stored_result(scenario, data, output / "runs", workers))
                 advance(f"{experiment.group}: {experiment.label}")
     print(write_report(outcomes, scale, output))

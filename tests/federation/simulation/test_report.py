@@ -57,3 +57,22 @@ def test_a_result_is_reused_until_settings_or_rows_change(data):
 @pytest.mark.parametrize("scale", ["hour", "full"])
 def test_the_long_scales_are_valid(scale):
     assert all(len(experiment.scenarios(scale)) in (1, 3) for experiment in all_experiments())
+
+
+def test_a_report_on_an_unfinished_series_says_what_was_not_run(data):
+    runner.stored_result(all_experiments()[0].scenarios("smoke")[0], data, data / "out" / "runs", 1)
+    command = [
+        "experiments",
+        "--scale",
+        "smoke",
+        "--report-only",
+        "--data",
+        str(data),
+        "-o",
+        str(data / "out"),
+    ]
+    CliRunner().invoke(app_for("experiments"), command, catch_exceptions=False)
+    report = (data / "out" / "report.md").read_text()
+    assert re.search(r"\| compact \| \d", report)
+    assert "| DNN | not run |" in report
+    assert len(list((data / "out" / "runs").iterdir())) == 1
