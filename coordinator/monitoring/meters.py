@@ -113,7 +113,8 @@ def _conditions(connection: Connection, wanted: MeterEventFilter) -> list[Column
         (MeterEvent.action, wanted.action),
         (MeterEvent.client_ip, wanted.client),
     )
-    filters = [MeterEvent.agent_id.in_(gateways_at(connection, wanted.site))] if wanted.site else []
+    filters: list[ColumnElement[bool]] = []
+    filters += [MeterEvent.agent_id.in_(gateways_at(connection, wanted.site))] if wanted.site else []
     filters += [column == value for column, value in equal if value is not None]
     filters += [MeterEvent.mute_id.is_not(None)] if wanted.planned else []
     bounds += [MeterEvent.mute_id.is_(None)] if wanted.planned is False else []

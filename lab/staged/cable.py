@@ -31,8 +31,8 @@ def carry(plan: Plan, ends: dict[Role, int], seconds: float, done: IO[bytes]) ->
             if not plan.is_absent(_target(packet)):
                 os.write(ends[receiver], packet)
         pause = min(in_flight[0][0] - now, 0.1) if in_flight else 0.1
-        for descriptor in select.select([*senders, done], [], [], pause)[0]:
-            if not isinstance(descriptor, int):
+        for descriptor in select.select([*senders, done.fileno()], [], [], pause)[0]:
+            if descriptor not in senders:
                 return wire
             packet, sender, now = os.read(descriptor, _SNAP_LENGTH), senders[descriptor], time.time()
             owner = plan.owner(_target(packet))

@@ -12,7 +12,8 @@ from ipaddress import ip_address
 
 from lab.composed import dlms
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 Talk = Callable[[Reader, Writer], Awaitable[None]]
 
 _PATIENCE = 4
@@ -152,4 +153,4 @@ async def typist(target: str, port: str, pause: str, *lines: str) -> None:
 
 if __name__ == "__main__":
     players = {player.__name__: player for player in (devices, calls, packets, typist)}
-    asyncio.run(players[sys.argv[1]](*sys.argv[2:]))  # type: ignore[operator]
+    asyncio.run(players[sys.argv[1]](*sys.argv[2:]))
