@@ -1,5 +1,6 @@
 """How to train. Free of torch, so that a coordinator can send these to its agents."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -42,9 +43,14 @@ class TrainingSettings(Settings):
     # How often each class occurs in the whole fleet, for clients whose own mix is far from it.
     class_counts: tuple[Annotated[float, Field(gt=0)], ...] | None = Field(None, max_length=64)
     proximal: float = Field(0.0, ge=0)  # FedProx's mu
-    inexactness: float | None = Field(
-        None, gt=0, le=1
-    )  # gamma: stop once the gradient has shrunk by this factor
+    # FedProx's gamma: stop once the gradient has shrunk by this factor.
+    inexactness: float | None = Field(None, gt=0, le=1)
+
+    def batches_for(self, rows: int) -> int:
+        return math.ceil(rows / self.batch_size)
+
+    def epochs_for(self, rows: int) -> int:
+        return max(self.epochs, math.ceil(self.fewest_steps / self.batches_for(rows)))
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

@@ -1,6 +1,5 @@
 """Trains a network with Adam: from nothing, or onwards from a bundle."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -75,7 +74,8 @@ def fit(
     if soft_labels is not None:
         targets[: len(soft_labels)] = soft_labels
     trainer = _Trainer(_shifted(bundle, offsets), samples, targets, settings, stop)
-    good_enough = settings.inexactness * trainer.gradient_norm() if settings.inexactness else None
+    inexactness = settings.inexactness if trainer.epochs > 1 else None  # each test costs a pass
+    good_enough = inexactness * trainer.gradient_norm() if inexactness else None
     for _ in range(trainer.epochs):
         trainer.run_epoch()
         if on_epoch:
@@ -148,8 +148,7 @@ class _Trainer:
         self._adam = Adam(self._network.parameters(), settings.epsilon, settings.weight_decay)
         self._anchor = self._adam.weights.clone()
         self._add_gradient = gradient_adder(self._network, bundle.architecture)
-        self._batches = math.ceil(len(samples) / settings.batch_size)
-        self.epochs = max(settings.epochs, math.ceil(settings.fewest_steps / self._batches))
+        self._batches, self.epochs = settings.batches_for(len(samples)), settings.epochs_for(len(samples))
 
     def bundle(self) -> Bundle:
         if not self._adam.weights.isfinite().all():

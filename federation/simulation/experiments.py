@@ -8,7 +8,7 @@ from federation.simulation.scenario import Attack, Mode, Preset, Scenario, make_
 Scale = Literal["hour", "full", "smoke"]
 
 THREE_SEEDS = (0, 1, 2)
-_SMOKE = {"rounds": 1, "epochs": 1, "batch_size": 1024, "inexactness": None}
+_SMOKE = {"rounds": 1, "epochs": 1, "batch_size": 1024}
 _UNSW = {"dataset": "unsw-nb15"}
 _MIN_MAX = "DNN, min-max inputs"
 _TITLES = {"nsl-kdd": "NSL-KDD", "unsw-nb15": "UNSW-NB15"}
@@ -144,8 +144,8 @@ def _zhou() -> list[Experiment]:
         (8, 0.1): (0.9929, 0.8971), (4, 0.0): (0.9927, 0.8974), (4, 0.2): (0.9935, 0.8970),
         (4, 0.3): (0.9930, 0.8969),
     }  # fmt: skip
-    brief = {"rounds": 4, "epochs": 1, "inexactness": None, "balance": "none"}
-    longer = {"rounds": 8, "epochs": 1, "inexactness": None}
+    brief = {"rounds": 4, "epochs": 1, "balance": "none"}
+    longer = {"rounds": 8, "epochs": 1}
     experiments = []
     for column, (dataset, title) in enumerate(_TITLES.items()):
         for (heads, dropout), published in grid.items():

@@ -11,6 +11,8 @@ from feature_extractor.errors import InputError
 from meterwatch.commands import learning_options as shared
 from models.settings import NetworkChoice, TrainingSettings, validated
 
+_FEWEST_STEPS = 1000
+
 
 def train(
     output: Annotated[Path, Option("--output", "-o", help="Where to save the bundle.")] = Path(
@@ -32,7 +34,9 @@ def train(
     dropout: shared.Dropout = None,
     heads: shared.Heads = None,
     tokens: shared.Tokens = None,
-    epochs: Annotated[int | None, Option(help="Passes over the rows. Default: 20.")] = None,
+    epochs: Annotated[
+        int | None, Option(help="Passes over the rows. Default: 20, or more for few rows.")
+    ] = None,
     batch_size: shared.BatchSize = None,
     learning_rate: shared.LearningRate = None,
     weight_decay: shared.WeightDecay = None,
@@ -50,7 +54,7 @@ def train(
     )  # fmt: skip
     settings = validated(
         TrainingSettings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate,
-        weight_decay=weight_decay, balance=balance,
+        weight_decay=weight_decay, balance=balance, fewest_steps=None if epochs else _FEWEST_STEPS,
     )  # fmt: skip
     if start and network.model_fields_set:
         raise InputError("--from keeps the bundle's network: drop the options that choose one")
@@ -74,7 +78,7 @@ def train(
 
     bundle = bundle or initial_bundle(rows, network.architecture(), choice.seed)
     shared.require_columns(bundle, rows)
-    with progress("epoch", settings.epochs) as advance:
+    with progress("epoch", settings.epochs_for(len(rows))) as advance:
         bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: advance(""))
     replace(bundle, origin={} if captures else choice.model_dump()).save(output)
     print(f"{output}: {bundle.parameters:,} parameters, trained on {len(rows):,} rows", file=sys.stderr)

@@ -45,7 +45,7 @@ def test_label_skew_gives_clients_different_classes():
 
 @pytest.mark.parametrize("mode", ["federated", "centralized", "local"])
 def test_each_mode_learns(toy, mode):
-    assert run(toy, mode=mode).scores.accuracy > 0.9
+    assert run(toy, mode=mode, rounds=6).scores.accuracy > 0.9
 
 
 def test_a_fraction_of_the_clients_sends_a_fraction_of_the_bytes(toy):
