@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from edge_agent.detection.grouping import fingerprints
 from feature_extractor.columns import COLUMNS
-from feature_extractor.records import COLUMN_INDEX
+from feature_extractor.records import COLUMN_INDEX, RecordBatch
 from models.inference import Classifier
 from models.schema import NORMAL, Floats
 
@@ -17,11 +19,13 @@ _ROWS_PER_BATCH = 256  # so that a flood neither doubles our work nor drowns out
 class Tally:
     current: Classifier
     candidate: Classifier
+    attackers: list[int]  # flagging more of what they send is the lesson, and no regression
     records: int = 0
     flagged_by_current: int = 0
     flagged_by_candidate: int = 0
 
-    def add(self, features: Floats) -> None:
+    def add(self, features: Floats, sources: NDArray[np.int64]) -> None:
+        features = features[~np.isin(sources, self.attackers)]
         self.records += len(features)
         self.flagged_by_current += _flagged(self.current, features)
         self.flagged_by_candidate += _flagged(self.candidate, features)
@@ -38,16 +42,19 @@ class Shadow:
     def __init__(self) -> None:
         self.tally: Tally | None = None
         self._recent = np.zeros((_REMEMBERED_ROWS, len(COLUMNS)), np.float32)
+        self._sources = np.zeros(_REMEMBERED_ROWS, np.int64)
         self._seen = 0
 
-    def observe(self, features: Floats) -> None:
-        rows = features[:: len(features) // _ROWS_PER_BATCH + 1]
-        self._recent[(self._seen + np.arange(len(rows))) % _REMEMBERED_ROWS] = rows
-        self._seen += len(rows)
+    def observe(self, batch: RecordBatch) -> None:
+        some = slice(None, None, len(batch) // _ROWS_PER_BATCH + 1)
+        features, sources = batch.features[some], fingerprints(batch.connections["src"][some])
+        places = (self._seen + np.arange(len(sources))) % _REMEMBERED_ROWS
+        self._recent[places], self._sources[places] = features, sources
+        self._seen += len(sources)
         if self.tally:
-            self.tally.add(rows)
+            self.tally.add(features, sources)
 
-    def start_trial(self, current: Classifier, candidate: Classifier) -> Tally:
-        self.tally = Tally(current, candidate)
-        self.tally.add(self._recent[: self._seen])
+    def start_trial(self, current: Classifier, candidate: Classifier, attackers: list[int]) -> Tally:
+        self.tally = Tally(current, candidate, attackers)
+        self.tally.add(self._recent[: self._seen], self._sources[: self._seen])
         return self.tally

@@ -71,7 +71,7 @@ class Watch:
                 with self._lock:
                     self._keep(self._detector.examine(batch))
                     if len(batch):
-                        self._shadow.observe(batch.features)
+                        self._shadow.observe(batch)
                 self.readings = self._read(True, batch.clock / SECOND)
                 supervision.alive()
                 if isinstance(self._source, LiveCapture):
@@ -114,7 +114,7 @@ class Watch:
         if candidate.bundle.schema != self.bundle.schema:
             raise InputError("the candidate reads other columns than the current model")
         with self._lock:
-            return self._shadow.start_trial(self._classifier, candidate)
+            return self._shadow.start_trial(self._classifier, candidate, self._samples.recent_attackers())
 
     def end_trial(self) -> None:
         with self._lock:

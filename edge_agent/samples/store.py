@@ -32,6 +32,7 @@ PRESUMED_PER_HOST = 128
 _KIND = "sample store"
 _ALL_COLUMNS = Schema("live", 1, tuple(map(Column, COLUMNS)))
 _DAY = 86_400
+_RECENT_ATTACK_SECONDS = 14 * _DAY
 _ROWS_PER_BATCH = 512
 _BUSIEST = 256  # connections from one source in 15 minutes
 _MOST_SPANS = _MOST_LABELS = 1024
@@ -100,6 +101,14 @@ class SampleStore:
             log.info("a label of %s applies to %d kept records", label.traffic_class, len(rows))
             rows["tag"] = tag_of(label.id)
             self._shelves["labelled"].add(rows)
+
+    def recent_attackers(self) -> list[int]:
+        """The hosts that an operator has labelled as attackers, by their fingerprints."""
+        return [
+            host_of(label.address)
+            for label in self._labels.values()
+            if label.traffic_class != "normal" and label.end > self._now - _RECENT_ATTACK_SECONDS
+        ]
 
     def _purge(self, label_id: str) -> None:
         labelled = self._shelves["labelled"]

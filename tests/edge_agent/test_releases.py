@@ -12,8 +12,13 @@ from edge_agent.keyring import Keyring
 from edge_agent.memory import Memory
 from edge_agent.releases import Releases, last_good_model, model_path
 from edge_agent.watch import Watch
+from feature_extractor.addresses import address_words
 from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.columns import COLUMNS
+from feature_extractor.compiled.layout import allocate
+from feature_extractor.records import RecordBatch
+from feature_extractor.snapshot import Connection
+from federation.label import Label
 from federation.messages import Candidate, NewModel
 from models.bundle import Bundle
 from models.pretrained import shipped_bundle, validation_samples
@@ -93,10 +98,33 @@ def test_a_base_install_declines_to_decrypt_a_candidate(start, monkeypatch):
     assert "needs the extra `train`" in releases.finished_trial(0).problem
 
 
+def normal_records(source):
+    samples = validation_samples().select(Schema("live", 1, tuple(map(Column, COLUMNS))))
+    connections = allocate(Connection, 200)
+    connections["src"]["high"], connections["src"]["low"] = address_words(source)
+    return RecordBatch(connections, samples.features[samples.labels == 0][:200], 0, 0, False)
+
+
+@pytest.mark.parametrize(
+    ("traffic_class", "days_ago", "counted"), [("r2l", 1, 0), ("r2l", 15, 200), ("normal", 1, 200)]
+)
+def test_flagging_a_labelled_attacker_is_not_held_against_a_candidate(
+    start, traffic_class, days_ago, counted
+):
+    releases, watch = start()
+    watch._shadow.observe(normal_records("10.0.0.66"))
+    watch.apply([Label("missed", traffic_class, None, "10.0.0.66", -20 * 86400, -days_ago * 86400)])
+    releases.start_trial(
+        Candidate(round="r", version=1, base_serial=0, seconds=10, attachment=UNDECIDED.to_bytes()), 0
+    )
+    watch._shadow.observe(normal_records("10.0.0.66"))
+    watch._shadow.observe(normal_records("10.0.0.1"))
+    assert releases.finished_trial(10).flagged_by_candidate == 200 + 2 * counted
+
+
 def test_a_candidate_is_counted_on_recent_and_new_records_and_changes_no_verdict(start):
     releases, watch = start()
-    samples = validation_samples().select(Schema("live", 1, tuple(map(Column, COLUMNS))))
-    normal = samples.features[samples.labels == 0][:200]
+    normal = normal_records("10.0.0.1")
     watch._shadow.observe(normal)
     releases.start_trial(
         Candidate(round="r", version=1, base_serial=0, seconds=10, attachment=UNDECIDED.to_bytes()), 0
