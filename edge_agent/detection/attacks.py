@@ -141,3 +141,6 @@ class Attacks:
         weights += (classes == U2R) * batch.column("root_shell")[rows]
         for weight, clock in zip(weights.tolist(), connections["clock"].tolist(), strict=True):
             case.weigh(weight, clock)
+            if case.is_incident:
+                break
+        case.weigh(0, int(connections["clock"].max()))

@@ -1,6 +1,5 @@
 """Facts never seen before: a talker, a service, the owner of an address, a DHCP server, a router."""
 
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,8 @@ _CROWD = 10
 _CONTESTED_SECONDS = 900
 
 
-class _Fact(IntEnum):
-    TALKER = 1
-    SERVICE = 2
-    PORT = 3
-    ADDRESS = 4
-    STATION = 5
-    BINDING = 6
-    SERVER = 7
+# The kinds of fact, which are part of the stored keys. NumPy is many times slower to add an IntEnum.
+_TALKER, _SERVICE, _PORT, _ADDRESS, _STATION, _BINDING, _SERVER = range(1, 8)
 
 
 class Novelty:
@@ -40,39 +33,42 @@ class Novelty:
         rows, is_learning = records.connections, self._age.is_learning
         # A newcomer that does what many others do is a meter that has just been installed.
         in_crowd = records.column("target_service_sources_15m") >= _CROWD
-        self._judge("new-talker", _Fact.TALKER, fingerprints(rows["src"]), rows, in_crowd | is_learning)
+        self._judge("new-talker", _TALKER, fingerprints(rows["src"]), rows, in_crowd | is_learning)
         served = (records.column("is_icmp") == 0) & (rows["dst_bytes"] > 0)
         rows, is_stranger = rows[served], ~known_targets[served]
         ports = np.minimum(rows["dst_port"], _FIRST_EPHEMERAL_PORT).astype(np.int64) << 8 | rows["protocol"]
         # Servers out on the internet come and go, so there only a new port is news.
-        is_usual_port = ~self.facts.enrol(mixed(ports, _Fact.PORT), self._age.seconds)[1]
+        is_usual_port = ~self.facts.enrol(mixed(ports, _PORT), self._age.seconds)[1]
         services = fingerprints(rows["dst"], ports)
-        self._judge("new-service", _Fact.SERVICE, services, rows, is_stranger & is_usual_port | is_learning)
+        self._judge("new-service", _SERVICE, services, rows, is_stranger & is_usual_port | is_learning)
 
     def examine_claims(self, claims: NDArray[Any]) -> None:
         for claim, kind in ((Claim.DHCP_SERVER, "rogue-dhcp"), (Claim.ROUTER, "rogue-router")):
-            rows = claims[claims["kind"] == claim]
+            rows = claims[claims["kind"] == claim.value]
             if len(rows):
-                servers = fingerprints(rows["src"], rows["subject"] << 8 | claim)
-                self._judge(kind, _Fact.SERVER, servers, rows, np.full(len(rows), self._age.is_learning))
-        rows = claims[claims["kind"] == Claim.BINDING]
+                servers = fingerprints(rows["src"], rows["subject"] << 8 | claim.value)
+                self._judge(kind, _SERVER, servers, rows, np.full(len(rows), self._age.is_learning))
+        if len(bindings := claims[claims["kind"] == Claim.BINDING.value]):
+            self._examine_bindings(bindings)
+
+    def _examine_bindings(self, rows: NDArray[Any]) -> None:
         addresses = fingerprints(rows["src"], rows["detail"])
-        idle = self._seconds_unseen(_Fact.ADDRESS, addresses)
+        idle = self._seconds_unseen(_ADDRESS, addresses)
         excused = idle > DAY  # never used, or free to be handed out again
         # One station taking over another's live address needs no learning period to be suspect.
-        has_own_address = self._seconds_unseen(_Fact.STATION, rows["subject"]) < np.inf
+        has_own_address = self._seconds_unseen(_STATION, rows["subject"]) < np.inf
         if self._age.is_learning:
             excused |= (idle > _CONTESTED_SECONDS) | ~has_own_address
-        self._judge("binding-changed", _Fact.BINDING, mixed(addresses, rows["subject"]), rows, excused)
+        self._judge("binding-changed", _BINDING, mixed(addresses, rows["subject"]), rows, excused)
 
     def accept(self, incident_id: str) -> None:
         self.facts.rows["doubted_since"][self.facts.rows["tag"] == tag_of(incident_id)] = 0
 
-    def _seconds_unseen(self, fact: _Fact, keys: Keys) -> NDArray[np.float64]:
+    def _seconds_unseen(self, fact: int, keys: Keys) -> NDArray[np.float64]:
         before = self.facts.enrol(mixed(keys, fact), self._age.seconds)[2]
         return np.where(before > 0, self._age.seconds - before, np.inf)
 
-    def _judge(self, kind: str, fact: _Fact, keys: Keys, rows: NDArray[Any], excused: Mask) -> None:
+    def _judge(self, kind: str, fact: int, keys: Keys, rows: NDArray[Any], excused: Mask) -> None:
         """A new fact stays in doubt, and is reported daily, until it is accepted or its probation ends."""
         if not len(keys):
             return

@@ -22,27 +22,30 @@ class Roster:
 
     def find(self, keys: Keys) -> tuple[Slots, Mask]:
         slots = self.keys.searchsorted(keys)
-        found = slots < len(self.keys)
-        found[found] = self.keys[slots[found]] == keys[found]
-        return slots, found
+        if not len(self.keys):
+            return slots, np.zeros(len(keys), bool)
+        return slots, self.keys.take(slots, mode="clip") == keys
 
     def enrol(self, keys: Keys, age: float) -> tuple[Slots, Mask, NDArray[np.float64]]:
         """Each key's slot, good until the next call; whether this is its first sight; and its last before."""
-        distinct, first, places = np.unique(keys, return_index=True, return_inverse=True)
-        slots, found = self.find(distinct)
-        if len(self.keys) + (~found).sum() > self._capacity:
-            self._make_room(len(distinct), slots[found])
-            slots, found = self.find(distinct)
+        slots, found = self.find(keys)
         is_first = np.zeros(len(keys), bool)
         if not found.all():
-            self.keys = np.insert(self.keys, slots[~found], distinct[~found])
-            self.rows = np.insert(self.rows, slots[~found], np.zeros(1, self.rows.dtype))
-            slots, is_first[first[~found]] = self.keys.searchsorted(distinct), True
-        slots = slots[places]
-        before = self.rows["seen"][slots]
-        self.rows["seen"][slots] = age
-        self.rows["visits"][slots] = np.minimum(self.rows["visits"][slots], 254) + (age - before > 60)
+            new, first = np.unique(keys[~found], return_index=True)
+            if len(self.keys) + len(new) > self._capacity:
+                self._make_room(len(new), slots[found])
+            self._insert(new)
+            slots, is_first[np.flatnonzero(~found)[first]] = self.keys.searchsorted(keys), True
+        seen, visits = self.rows["seen"], self.rows["visits"]
+        before = seen[slots]
+        seen[slots], visits[slots] = age, np.minimum(visits[slots], 254) + (age - before > 60)
         return slots, is_first, np.where(is_first, 0, np.where(before == 0, age, before))
+
+    def _insert(self, new: Keys) -> None:
+        places, dtype = self.keys.searchsorted(new), self.rows.dtype
+        opaque = np.dtype((np.void, dtype.itemsize))  # copied whole, not field by field
+        self.keys = np.insert(self.keys, places, new)
+        self.rows = np.insert(self.rows.view(opaque), places, np.zeros(1, opaque)).view(dtype)
 
     def _make_room(self, needed: int, spared: Slots) -> None:
         worth = self.rows["seen"] + (self.rows["visits"] > 1) * self.rows["seen"].max()
