@@ -60,7 +60,7 @@ def _headline() -> list[Experiment]:
                 "merged",
                 label,
                 options,
-                shortened=_shortened(options),
+                shortened=_shortened(label),
                 repeated=label != _MIN_MAX,
                 published=paper,
             )
@@ -74,14 +74,14 @@ def _headline() -> list[Experiment]:
         Experiment("skew", "FedAvg", fedavg | {"skew": 0.3}, repeated=True),
         Experiment("usual", "compact", {"classes": "usual"}),
         *(
-            Experiment("official", label, options | {"split": "official"}, shortened=_shortened(options))
+            Experiment("official", label, options | {"split": "official"}, shortened=_shortened(label))
             for label, options, _ in models
         ),
     ]
 
 
-def _shortened(options: dict[str, Any]) -> dict[str, Any]:
-    return {"rounds": 20} if options.get("model") == "dnn" else {}
+def _shortened(label: str) -> dict[str, Any]:
+    return {"rounds": 20} if label == _MIN_MAX else {}
 
 
 def _hostile() -> list[Experiment]:
@@ -144,8 +144,8 @@ def _zhou() -> list[Experiment]:
         (8, 0.1): (0.9929, 0.8971), (4, 0.0): (0.9927, 0.8974), (4, 0.2): (0.9935, 0.8970),
         (4, 0.3): (0.9930, 0.8969),
     }  # fmt: skip
-    brief = {"rounds": 4, "epochs": 1, "balance": "none"}
-    longer = {"rounds": 8, "epochs": 1}
+    brief = {"rounds": 20, "epochs": 1, "balance": "none"}
+    with_gan = {"rounds": 20, "epochs": 1}
     experiments = []
     for column, (dataset, title) in enumerate(_TITLES.items()):
         for (heads, dropout), published in grid.items():
@@ -156,5 +156,5 @@ def _zhou() -> list[Experiment]:
             )
         for mode in get_args(Mode):
             options = {"dataset": dataset, "mode": mode, "skew": 0.3}
-            experiments.append(Experiment("modes", f"{title}, {mode}", options, "zhou", longer))
+            experiments.append(Experiment("modes", f"{title}, {mode}", options, "zhou", with_gan))
     return experiments

@@ -74,7 +74,8 @@ class _Report:
             "Ten classes, split 3:2. The paper used other rows, so its figure is not like for like.",
             self._table("unsw", _AGAINST_PAPER | {"Macro-F1": _percent("macro_f1")}),
             "## Rare classes",
-            "`compact` on validation rows cut from the training part.",
+            "`compact` on validation rows cut from the training part. Class weights are the default, for "
+            "their recall of R2L.",
             self._table("balance", _ACCURACY | _RARE_CLASSES),
         ]
 
@@ -102,7 +103,8 @@ class _Report:
     def _zhou(self) -> list[str]:
         return [
             "## Zhou and Wang's experiments",
-            "Their Transformer and optimizer settings, with 12 clients. Heads and dropout:",
+            "Their Transformer and optimizer settings, with 12 clients. They ran 150 rounds: see each row's "
+            "options for ours. Heads and dropout:",
             self._table("heads", _AGAINST_PAPER | {"Slowest client, CPU s per round": _seconds_per_round}),
             "Each client alone, all rows pooled, and federated, where clients lack some labels:",
             self._table("modes", _ACCURACY | {"Macro-F1": _percent("macro_f1")}),

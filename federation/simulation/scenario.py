@@ -107,13 +107,15 @@ _TUNED: dict[ModelName, dict[str, Any]] = {
 _TUNED_FOR_UNSW = {
     "rounds": 90, "epochs": 2, "learning_rate": 0.015, "epsilon": 5e-3, "momentum": 0.9, "balance": "none",
 }  # fmt: skip
+_TUNED_FOR_SKEW = {"rounds": 40}  # clients that pull apart converge later
 
 
 def make_scenario(preset: Preset = "tuned", **options: Any) -> Scenario:
     """The options that are not None, over the preset's settings."""
     chosen = {name: value for name, value in options.items() if value is not None}
     is_unsw = chosen.get("dataset") == "unsw-nb15"
-    tuned = _TUNED[chosen.get("model", "compact")] or (_TUNED_FOR_UNSW if is_unsw else {})
+    for_the_data = _TUNED_FOR_UNSW if is_unsw else _TUNED_FOR_SKEW if "skew" in chosen else {}
+    tuned = _TUNED[chosen.get("model", "compact")] or for_the_data
     fields = (_PRESETS[preset] or tuned) | chosen
     if is_unsw and fields.get("model") == "transformer":
         fields.setdefault("dropout", 0.1)  # Table 6 of Zhou and Wang
