@@ -2,14 +2,17 @@
 
 Neither database's planner can know whether a filter is rare or common at the recent end of the table, and a
 wrong guess reads all of it. So we count, up to a small limit, what each usable index would give. If one gives
-few rows, those are sorted. If none does, matches are common, and a walk back in time soon has a page of them.
+few rows, those are sorted. If none does, a short walk back in time mostly has a page of matches. Where the
+filters are each common but seldom meet, it has not, and the narrowest index is read after all.
 """
 
+import math
 from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, select, union_all
+from sqlalchemy import ColumnElement, Connection, Row, false, select, union_all
 from sqlalchemy.sql.operators import between_op
 
 from coordinator.paging import Limit, Page, page_of
@@ -20,7 +23,7 @@ from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow
 
 FEW = 1500
-_SKIMMED = 30_000
+SKIMMED = 30_000
 _MOST_GAPS = 16
 
 _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
@@ -67,33 +70,54 @@ class Search:
         self, limit: int, before: Position | None = None, skipped_sources: Collection[bytes] = ()
     ) -> list[Match]:
         row, plain = IncidentRow, UNINDEXED
-        bounds = self.criteria.in_time(row) + ([] if before is None else [row.time <= before.time])
-        query = select(row.time, row.number, row.source).where(
+        since, until = self.criteria.since, self.criteria.until
+        upper = ([] if until is None else [row.time < until]) + ([row.time <= before.time] if before else [])
+        bounds = upper + ([] if since is None else [row.time >= since])
+        filters = [
             *self.criteria.conditions(plain),
             *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
             *([plain.source.not_in(skipped_sources)] if skipped_sources else []),
-        )
-        paths = _paths(self.criteria, skipped_sources)
-        if path := next((path for path in paths if self._gives_few(path, bounds)), None):
-            few = union_all(*(select(row.number).where(condition, *bounds) for condition in path))
-            query = query.where(numbered(self._connection, few))
-            query = query.order_by(plain.time.desc(), plain.number.desc())
-            found = self._connection.execute(query.limit(limit)).all()
-        else:
-            query = query.where(*bounds).order_by(row.time.desc(), row.number.desc())
-            found = walk(self._connection, query.limit(limit))
+        ]
+        paths, query = list(_paths(self.criteria, skipped_sources)), select(row.time, row.number, row.source)
+
+        def through(path: _Path) -> Sequence[Row]:
+            numbers = union_all(*(select(row.number).where(one, *bounds, *filters) for one in path))
+            ordered = query.where(numbered(self._connection, numbers))
+            ordered = ordered.order_by(plain.time.desc(), plain.number.desc())
+            return self._connection.execute(ordered.limit(limit)).all()
+
+        def back_to(earliest: float) -> Sequence[Row]:
+            recent = query.where(row.time >= earliest, *upper, *filters)
+            return walk(self._connection, recent.order_by(row.time.desc(), row.number.desc()).limit(limit))
+
+        start = -math.inf if since is None else since
+        if path := next((path for path in paths if self._size(path, bounds, FEW) < FEW), None):
+            found = through(path)
+        elif not paths or (horizon := self._horizon(bounds)) is None:
+            found = back_to(start)
+        elif len(found := back_to(horizon)) < limit:
+            size, path = min(((self._size(path, bounds, SKIMMED), path) for path in paths), key=itemgetter(0))
+            found = through(path) if size < SKIMMED else back_to(start)
         return [Match(Position(time, number), source) for time, number, source in found]
 
-    def _gives_few(self, path: _Path, bounds: _Path) -> bool:
+    def _horizon(self, bounds: _Path) -> float | None:
+        """Where a short walk ends, if there is more beyond."""
+        times = select(IncidentRow.time).where(*bounds).order_by(IncidentRow.time.desc())
+        return self._connection.scalar(times.offset(SKIMMED).limit(1))
+
+    def _size(self, path: _Path, bounds: _Path, most: int) -> int:
+        """The rows that `path` gives, or `most` if it is not worth counting them all."""
+        size = 0
         for condition in path:
             entries = select(IncidentRow.time).where(condition)
             # A range of addresses is not in order of time, so bounds do not shorten its reading.
             is_range = getattr(condition, "operator", None) is between_op
-            if is_range and bounds and count_up_to(self._connection, entries, _SKIMMED) == _SKIMMED:
-                return False
-            if count_up_to(self._connection, entries.where(*bounds), FEW) == FEW:
-                return False
-        return True
+            if is_range and bounds and count_up_to(self._connection, entries, SKIMMED) == SKIMMED:
+                return most
+            size += count_up_to(self._connection, entries.where(*bounds), most - size)
+            if size == most:
+                break
+        return size
 
 
 def _paths(criteria: Criteria, skipped_sources: Collection[bytes]) -> Iterator[_Path]:
@@ -107,10 +131,18 @@ def _paths(criteria: Criteria, skipped_sources: Collection[bytes]) -> Iterator[_
         yield [row.number == criteria.number]
     yield from map(from_sources, criteria.sources)
     yield from ([within(row.target, keys)] for keys in criteria.targets)
-    yield from ([*from_sources(keys), within(row.target, keys)] for keys in criteria.addresses)
+    for keys in criteria.addresses:
+        # An end that another filter places elsewhere cannot be the one that matches.
+        as_source = from_sources(keys) if _meets_all(keys, criteria.sources) else []
+        as_target = [within(row.target, keys)] if _meets_all(keys, criteria.targets) else []
+        yield [*as_source, *as_target] or [false()]
     yield from ([row.agent_id.in_(gateways)] for gateways in criteria.gateways)
     if criteria.by_signature:
         yield [criteria.of_signature(row)]
+
+
+def _meets_all(keys: KeyRange, others: list[KeyRange]) -> bool:
+    return all(keys[0] <= last and first <= keys[1] for first, last in others)
 
 
 def list_incidents(connection: Connection, request: IncidentRequest) -> Page[StoredIncident]:

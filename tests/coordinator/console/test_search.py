@@ -65,6 +65,14 @@ FILTERS = [
     ({"address": "10.0.0.0/8"}, lambda each: inside("10.0.0.0/8", each.src_ip, each.dest_ip)),
     ({"source": "2001:db8::/32"}, lambda each: each.src_ip == "2001:db8::7"),
     ({"target": "0.0.0.0/0"}, lambda each: "." in each.dest_ip),
+    (
+        {"address": "10.0.0.0/8", "source": "192.0.2.0/24"},
+        lambda each: inside("192.0.2.0/24", each.src_ip) and inside("10.0.0.0/8", each.dest_ip),
+    ),
+    (
+        {"address": "10.0.0.0/16", "target": "10.0.0.0/8"},
+        lambda each: inside("10.0.0.0/8", each.dest_ip) and inside("10.0.0.0/16", each.src_ip, each.dest_ip),
+    ),
     ({"since": NOW - 1000, "until": NOW - 500}, lambda each: NOW - 1000 <= each.time < NOW - 500),
     (
         {"q": "10.0. dos"},
@@ -73,15 +81,24 @@ FILTERS = [
 ]
 
 
-@pytest.mark.parametrize("few", [1, search.FEW], ids=["walking by time", "through an index"])
-def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few):
+@pytest.mark.parametrize(
+    ("few", "skimmed"),
+    [(1, 100), (100, 100), (1, 30), (1, 3)],
+    ids=["a walk by time", "an index", "a short walk, then an index", "a short walk, then a long one"],
+)
+def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few, skimmed):
     monkeypatch.setattr(search, "FEW", few)
+    monkeypatch.setattr(search, "SKIMMED", skimmed)
     assert len(history) == 90
     newest_first = sorted(history, key=lambda each: (each.time, each.number), reverse=True)
     for wanted, fits in FILTERS:
         expected = [each.number for each in newest_first if fits(each)]
         assert expected
         assert [each.number for each in every_page(store, list_incidents, **wanted, limit=7)] == expected
+
+
+def test_an_address_that_neither_end_can_have_finds_nothing(store, history):
+    assert not every_page(store, inbox, address="10.0.0.1", source="192.0.2.0/24", target="11.0.0.0")
 
 
 @pytest.mark.parametrize("limit", [2, 50])
