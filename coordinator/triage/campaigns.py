@@ -14,7 +14,7 @@ from coordinator.triage.plans import UNINDEXED
 from coordinator.triage.tables import IncidentRow, Signature
 from federation.incident import Severity
 
-COUNTED = 500
+COUNTED = 300
 _WORST_LAST: tuple[Severity, ...] = get_args(Severity)[::-1]
 _NUMBERS = 2**31  # one aggregate finds the worst severity and its incident
 

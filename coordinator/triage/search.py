@@ -8,11 +8,11 @@ filters are each common but seldom meet, it has not, and the narrowest index is 
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from operator import itemgetter
+from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, Row, false, select, union_all
+from sqlalchemy import ColumnElement, Connection, Row, false, func, select, union_all
 from sqlalchemy.sql.operators import between_op
 
 from coordinator.paging import Limit, Page, page_of
@@ -20,7 +20,7 @@ from coordinator.triage.addresses import gaps
 from coordinator.triage.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
 from coordinator.triage.plans import UNINDEXED, count_up_to, numbered, prefer_indexes, walk
 from coordinator.triage.reports import StoredIncident, load_incidents
-from coordinator.triage.tables import IncidentRow
+from coordinator.triage.tables import IncidentRow, Signature
 
 FEW = 1500
 SKIMMED = 30_000
@@ -60,6 +60,23 @@ class IncidentRequest(PositionRequest, IncidentFilter):
     pass
 
 
+class _Span(NamedTuple):
+    start: float
+    end: float
+
+    def narrowing(self, condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        """Beside a range, the time must not tempt the planner to another index."""
+        return condition & (UNINDEXED if _is_range(condition) else IncidentRow).time.between(*self)
+
+
+_ALL_TIME = _Span(-math.inf, math.inf)
+
+
+def _is_range(condition: ColumnElement[bool]) -> bool:
+    """A range of addresses is not in order of time, so a span does not shorten its reading."""
+    return getattr(condition, "operator", None) is between_op
+
+
 class Search:
     def __init__(self, connection: Connection, wanted: IncidentFilter) -> None:
         self._connection = connection
@@ -70,9 +87,9 @@ class Search:
         self, limit: int, before: Position | None = None, skipped_sources: Collection[bytes] = ()
     ) -> list[Match]:
         row, plain = IncidentRow, UNINDEXED
-        since, until = self.criteria.since, self.criteria.until
-        upper = ([] if until is None else [row.time < until]) + ([row.time <= before.time] if before else [])
-        bounds = upper + ([] if since is None else [row.time >= since])
+        span = self._span(before)
+        if span.start > span.end:
+            return []
         filters = [
             *self.criteria.conditions(plain),
             *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
@@ -81,40 +98,66 @@ class Search:
         paths, query = list(_paths(self.criteria, skipped_sources)), select(row.time, row.number, row.source)
 
         def through(path: _Path) -> Sequence[Row]:
-            numbers = union_all(*(select(row.number).where(one, *bounds, *filters) for one in path))
+            numbers = union_all(*(select(row.number).where(span.narrowing(one), *filters) for one in path))
             ordered = query.where(numbered(self._connection, numbers))
             ordered = ordered.order_by(plain.time.desc(), plain.number.desc())
             return self._connection.execute(ordered.limit(limit)).all()
 
         def back_to(earliest: float) -> Sequence[Row]:
-            recent = query.where(row.time >= earliest, *upper, *filters)
+            recent = query.where(row.time.between(earliest, span.end), *filters)
             return walk(self._connection, recent.order_by(row.time.desc(), row.number.desc()).limit(limit))
 
-        start = -math.inf if since is None else since
-        if path := next((path for path in paths if self._size(path, bounds, FEW) < FEW), None):
+        if path := next((path for path in paths if self._size(path, span, FEW) < FEW), None):
             found = through(path)
-        elif not paths or (horizon := self._horizon(bounds)) is None:
-            found = back_to(start)
+        elif not paths or (horizon := self._horizon(span)) is None:
+            found = back_to(span.start)
         elif len(found := back_to(horizon)) < limit:
-            size, path = min(((self._size(path, bounds, SKIMMED), path) for path in paths), key=itemgetter(0))
-            found = through(path) if size < SKIMMED else back_to(start)
+            is_near = 3 * len(found) >= limit  # a third of a page so far
+            path = None if is_near else self._narrowest(paths, span)
+            found = through(path) if path else back_to(span.start)
         return [Match(Position(time, number), source) for time, number, source in found]
 
-    def _horizon(self, bounds: _Path) -> float | None:
-        """Where a short walk ends, if there is more beyond."""
-        times = select(IncidentRow.time).where(*bounds).order_by(IncidentRow.time.desc())
-        return self._connection.scalar(times.offset(SKIMMED).limit(1))
+    def _span(self, before: Position | None) -> _Span:
+        """The times between which all matches lie. Open incidents are recent, and closed ones are not."""
+        criteria, row = self.criteria, IncidentRow
+        start = -math.inf if criteria.since is None else criteria.since
+        end = min(math.inf if criteria.until is None else criteria.until, before.time if before else math.inf)
+        if not criteria.by_signature:
+            return _Span(start, end)
+        times = select(row.time).where(row.signature == Signature.id, row.time.between(start, end)).limit(1)
+        ends = [
+            extreme(times.where(row.status == status).order_by(order).scalar_subquery())
+            for status in criteria.statuses
+            for extreme, order in ((func.min, row.time.asc()), (func.max, row.time.desc()))
+        ]
+        query = select(*ends).select_from(Signature).where(Signature.id.in_(criteria.signatures))
+        found = [time for time in self._connection.execute(query).one() if time is not None]
+        return _Span(min(found, default=math.inf), max(found, default=-math.inf))
 
-    def _size(self, path: _Path, bounds: _Path, most: int) -> int:
+    def _horizon(self, span: _Span) -> float | None:
+        """Where a short walk ends, if there is more beyond."""
+        times = select(IncidentRow.time).where(IncidentRow.time.between(*span))
+        return self._connection.scalar(times.order_by(IncidentRow.time.desc()).offset(SKIMMED).limit(1))
+
+    def _narrowest(self, paths: Sequence[_Path], span: _Span) -> _Path | None:
+        narrowest, fewest = None, SKIMMED
+        for path in paths:
+            if (size := self._size(path, span, fewest)) < fewest:
+                narrowest, fewest = path, size
+        return narrowest
+
+    def _size(self, path: _Path, span: _Span, most: int) -> int:
         """The rows that `path` gives, or `most` if it is not worth counting them all."""
         size = 0
         for condition in path:
-            entries = select(IncidentRow.time).where(condition)
-            # A range of addresses is not in order of time, so bounds do not shorten its reading.
-            is_range = getattr(condition, "operator", None) is between_op
-            if is_range and bounds and count_up_to(self._connection, entries, SKIMMED) == SKIMMED:
+            times, count = select(IncidentRow.time), partial(count_up_to, self._connection)
+            if (
+                _is_range(condition)
+                and span != _ALL_TIME
+                and count(times.where(condition), SKIMMED) == SKIMMED
+            ):
                 return most
-            size += count_up_to(self._connection, entries.where(*bounds), most - size)
+            size += count(times.where(span.narrowing(condition)), most - size)
             if size == most:
                 break
         return size
