@@ -51,7 +51,7 @@ def campaigns_of(
     query = (
         select(spans.c.source, func.count(), gateways, worst, func.max(spans.c.start), func.max(row.time))
         .join_from(spans, row, (row.source == spans.c.source) & (row.time >= spans.c.start))
-        .where(*criteria.conditions(UNINDEXED))
+        .where(*criteria.conditions(UNINDEXED), *([row.time < criteria.until] if criteria.until else []))
         .group_by(spans.c.source)
         .having(gateways > 1)
     )

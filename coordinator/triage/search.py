@@ -148,14 +148,11 @@ class Search:
 
     def _size(self, path: _Path, span: _Span, most: int) -> int:
         """The rows that `path` gives, or `most` if it is not worth counting them all."""
-        size = 0
+        times, count = select(IncidentRow.time), partial(count_up_to, self._connection)
+        size, too_long = 0, min(4 * most, SKIMMED)
         for condition in path:
-            times, count = select(IncidentRow.time), partial(count_up_to, self._connection)
-            if (
-                _is_range(condition)
-                and span != _ALL_TIME
-                and count(times.where(condition), SKIMMED) == SKIMMED
-            ):
+            is_sifted = _is_range(condition) and span != _ALL_TIME
+            if is_sifted and count(times.where(condition), too_long) == too_long:
                 return most
             size += count(times.where(span.narrowing(condition)), most - size)
             if size == most:
