@@ -15,7 +15,8 @@ from models.schema import NORMAL
 
 QUIET_ROUNDS = 20
 MISSED = "credential-stuffing"
-TRIALS = [*NEW_ATTACKS, *HARMLESS, "quiet"]
+IN_TURN = [("amplifier-abuse", MISSED), ("dns-tunnel", MISSED), ("renegotiation-flood", "upload-flood")]
+TRIALS = [*NEW_ATTACKS, *HARMLESS, "in-turn", "quiet"]
 
 
 def public_attacks(data: Path) -> list[Samples]:
@@ -49,6 +50,10 @@ def main() -> None:
             elif name in HARMLESS:
                 title = f"False positive, {name}: days of {trials.exam_scenes} that alert"
                 show(title, trials.false_positive(name), "d")
+            elif name == "in-turn":
+                for kind, later in IN_TURN:
+                    title = f"Share of {kind} still flagged, while another site teaches {later}"
+                    show(title, trials.earlier_lesson(kind, later))
             else:
                 attacks = public_attacks(options.data)
                 quiet, missed = trials.quiet_then_missed(MISSED, attacks, QUIET_ROUNDS)

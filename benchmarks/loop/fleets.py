@@ -14,10 +14,11 @@ from sqlalchemy import select, update
 
 from benchmarks.loop.traffic import LEARNING_HOURS, Scene
 from benchmarks.mosquitto_fleet import MosquittoFleet
+from coordinator.candidates import TRUST_SECONDS
 from coordinator.config import RolloutConfig
 from coordinator.gates import validation_regression
 from coordinator.registry import current_release
-from coordinator.tables import Agent, Release, Round
+from coordinator.tables import Agent, Delivery, Release, Round
 from edge_agent.detection import Detector
 from edge_agent.detection.settings import DetectionSettings
 from edge_agent.releases import last_good_model
@@ -43,6 +44,9 @@ class Fleet(Protocol):
 
     def label(self, site: str, traffic_class: TrafficClass) -> None:
         """Names the scene's host and time span, as for an attack that raised no incident."""
+
+    def let_trust_lapse(self) -> None:
+        """As if weeks had passed since the labels so far."""
 
     def run_round(self) -> str:
         """Why the round gave no new model, or nothing."""
@@ -81,6 +85,9 @@ class InProcess:
     def _apply(self, site: str, label: Label) -> None:
         self._stores[site].apply(label)
         self._trusted.add(site)
+
+    def let_trust_lapse(self) -> None:
+        self._trusted.clear()
 
     def run_round(self) -> str:
         seed = self._random.getrandbits(32)
@@ -151,6 +158,10 @@ class Processes:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         opener.open(urllib.request.Request(url, data, headers, method=method), timeout=60).close()
         fleet.wait_for(lambda: all(label["delivered_at"] for label in fleet.items("labels")), "the labels")
+
+    def let_trust_lapse(self) -> None:
+        with self._fleet.database.write() as session:
+            session.execute(update(Delivery).values(delivered_at=Delivery.delivered_at - TRUST_SECONDS))
 
     def run_round(self) -> str:
         fleet = self._fleet

@@ -69,6 +69,14 @@ def follow(fleet: Fleet, site: str, measure: Callable[[Bundle], float], rounds: 
     return course
 
 
+def teach(fleet: Fleet, site: str, kind: str) -> str:
+    traffic_class = NEW_ATTACKS[kind][0]
+    if fleet.judge(site, traffic_class):
+        return "a verdict"
+    fleet.label(site, traffic_class)
+    return "a label, as it raised no incident"
+
+
 def recall(bundle: Bundle, attacks: Sequence[Samples]) -> float:
     classifier = Classifier(bundle)
     rows = (attack.select(bundle.schema).features for attack in attacks)
@@ -84,18 +92,25 @@ class Trials:
 
     def new_attack(self, kind: str) -> Course:
         """One site's verdict. The figure is the share flagged by a site that never saw the attack."""
-        traffic_class, pattern = NEW_ATTACKS[kind]
-        with self._fleet(kind, pattern) as fleet:
-            verdicts = fleet.judge(TEACHER, traffic_class)
-            if not verdicts:
-                fleet.label(TEACHER, traffic_class)
-            exam = self._exam(kind, pattern)
-            by = "a verdict" if verdicts else "a label, as it raised no incident"
-            return follow(fleet, STRANGER, exam.share_flagged, ROUNDS_TO_LEARN, by)
+        pattern = NEW_ATTACKS[kind][1]
+        with self._fleet(kind, {TEACHER: pattern}) as fleet:
+            by = teach(fleet, TEACHER, kind)
+            return follow(fleet, STRANGER, self._exam(kind, pattern).share_flagged, ROUNDS_TO_LEARN, by)
+
+    def earlier_lesson(self, kind: str, later: str) -> Course:
+        """The share of a learned attack that is still flagged while, weeks on, another site teaches."""
+        pattern = NEW_ATTACKS[kind][1]
+        with self._fleet(f"{kind}-{later}", {TEACHER: pattern, BYSTANDER: NEW_ATTACKS[later][1]}) as fleet:
+            teach(fleet, TEACHER, kind)
+            for _ in range(ROUNDS_TO_LEARN):
+                fleet.run_round()
+            fleet.let_trust_lapse()
+            by = teach(fleet, BYSTANDER, later)
+            return follow(fleet, STRANGER, self._exam(kind, pattern).share_flagged, ROUNDS_TO_LEARN, by)
 
     def false_positive(self, kind: str) -> Course:
         """The figure is how many later days at the same site still raise an incident."""
-        with self._fleet(kind, HARMLESS[kind]) as fleet:
+        with self._fleet(kind, {TEACHER: HARMLESS[kind]}) as fleet:
             verdicts = fleet.judge(TEACHER, "normal")
             exam = self._exam(kind, HARMLESS[kind], site_seed=self._name(kind, TEACHER))
             return follow(fleet, TEACHER, exam.alerts, ROUNDS_TO_LEARN, f"verdicts: {verdicts}")
@@ -106,17 +121,15 @@ class Trials:
         It has been going on at two of the three sites, so most of the fleet has taught it as normal.
         """
         traffic_class, pattern = NEW_ATTACKS[kind]
-        with self._fleet(f"missed-{kind}", pattern, also_at=BYSTANDER) as fleet:
+        with self._fleet(f"missed-{kind}", {TEACHER: pattern, BYSTANDER: pattern}) as fleet:
             quiet = follow(fleet, STRANGER, lambda bundle: recall(bundle, attacks), rounds)
             fleet.label(TEACHER, traffic_class)
             exam = self._exam(kind, pattern)
             return quiet, follow(fleet, STRANGER, exam.share_flagged, ROUNDS_TO_LEARN, "a label")
 
-    def _fleet(self, trial: str, pattern: Pattern, also_at: str = "") -> AbstractContextManager[Fleet]:
+    def _fleet(self, trial: str, patterns: Mapping[str, Pattern]) -> AbstractContextManager[Fleet]:
         scenes = {
-            site: compose(
-                self.folder, self._name(trial, site), pattern if site in (TEACHER, also_at) else None
-            )
+            site: compose(self.folder, self._name(trial, site), patterns.get(site))
             for site in (TEACHER, STRANGER, BYSTANDER)
         }
         return self.make_fleet(Path(mkdtemp(dir=self.folder)), scenes)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from federation.learning.recollection import recollect
 from federation.learning.settings import RoundSettings
 from federation.learning.variations import columns_matching, strays_towards, varied
 from models.bundle import Bundle
@@ -21,11 +22,11 @@ PRESUMED_WEIGHT = 0.25  # also what marks a row as only presumed normal: a label
 LABEL_WEIGHT = 512.0  # shared by the rows of one label
 HEAVIEST_ROW = 32.0
 SURE = 0.99  # a model that gives a row's class less than this is in doubt about it
-OVERTURNED = 0.6  # a change in probability that is more than a borderline row wavering
 LABEL_VARIATIONS = 4000
-REFERENCE_VARIATIONS = 6000
-BREADTHS = (1.0, 1.0, 0.5)
+REFERENCE_VARIATIONS = 20_000
+BREADTHS = (1.25, 1.25, 0.625)
 HARMLESS_SPREAD = 0.3  # excusing one pattern must not excuse the attacks that resemble it
+HASTE = 0.4  # the logarithm of how much faster the usual variation is
 LEARNED_SHARE = 0.95  # of a label's variations
 # With nothing to learn, or Adam would make full steps of even the faintest gradient.
 RESTING_RATE, RESTING_EPSILON = 0.1, 0.01
@@ -43,7 +44,7 @@ def prepare_lesson(
     bundle: Bundle, local: Samples, settings: RoundSettings, seed: int | None = None
 ) -> Lesson:
     local, shipped_rows = local.select(bundle.schema), reference_samples()
-    reference, as_shipped = shipped_rows.select(bundle.schema), answers(shipped_bundle(), shipped_rows)
+    reference = shipped_rows.select(bundle.schema)
     labelled, presumed = local[local.weights > PRESUMED_WEIGHT], local[local.weights <= PRESUMED_WEIGHT]
     # Since a row was kept, the fleet may have learned that it was an attack.
     presumed = presumed[_belief(bundle, presumed) >= SURE]
@@ -54,18 +55,19 @@ def prepare_lesson(
         originals = reference[random.integers(len(reference), size=REFERENCE_VARIATIONS)]
         surroundings = varied(originals, np.ones(len(originals), np.float32), background, random)
         surroundings = surroundings[~strays_towards(surroundings, originals, labelled)]
-        soft_labels = np.concatenate([as_shipped, answers(bundle, surroundings)])
-        rows = Samples.concatenate([reference, surroundings, presumed, labelled, variations])
+        shipped = shipped_bundle()
+        taught = recollect(bundle, shipped, shipped_rows, random).select(bundle.schema)
+        kept = Samples.concatenate([surroundings, taught])
+        soft_labels = np.concatenate([answers(shipped, shipped_rows), answers(bundle, kept)])
+        rows = Samples.concatenate([reference, kept, presumed, labelled, variations])
         return Lesson(rows, soft_labels, settings)
 
-    # Pulling every row back would undo what other sites teach, so only overturned rows are.
-    now = answers(bundle, reference)
-    is_overturned = np.abs(now - as_shipped).max(axis=1, keepdims=True) > OVERTURNED
+    # Pulling even a few rows back to the shipped model would wear away what other sites have taught.
     gently = {"learning_rate": RESTING_RATE * settings.training.learning_rate, "epsilon": RESTING_EPSILON}
     brief = settings.training.model_copy(update={"fewest_steps": 0, **gently})
     return Lesson(
         Samples.concatenate([reference, presumed, labelled]),
-        np.where(is_overturned, as_shipped, now),
+        answers(bundle, reference),
         settings.model_copy(update={"training": brief}),
     )
 
@@ -81,7 +83,8 @@ def _variations(
     drawn = labelled[random.choice(len(labelled), LABEL_VARIATIONS, p=chances / chances.sum())]
     # The roll-out gate stops a lesson so broad that it takes in normal traffic. The next may be narrower.
     spread = np.where(drawn.labels == NORMAL, HARMLESS_SPREAD, 1) * random.choice(BREADTHS)
-    return varied(drawn, spread, background, random)
+    # An attack is still one when it is faster, and harmless traffic still harmless when it is slower.
+    return varied(drawn, spread, background, random, np.where(drawn.labels == NORMAL, -HASTE, HASTE))
 
 
 def _has_learned(bundle: Bundle, labelled: Samples, variations: Samples) -> bool:

@@ -30,6 +30,12 @@ def test_a_verdict_at_one_site_teaches_a_new_attack_to_another(trials):
     assert course.figures[-1] >= 0.9
 
 
+def test_a_later_lesson_at_another_site_does_not_erase_an_earlier_one(trials):
+    course = trials.earlier_lesson("amplifier-abuse", "credential-stuffing")
+    assert len(course.stopped) < 3
+    assert min(course.figures) >= 0.9
+
+
 def test_a_harmless_pattern_stops_alerting(trials):
     course = trials.false_positive("stale-password")
     assert (course.figures[0], course.figures[-1]) == (3, 0)

@@ -2,6 +2,7 @@ import numpy as np
 
 from federation.learning.lesson import PRESUMED_WEIGHT, prepare_lesson
 from federation.learning.local import train_locally
+from federation.learning.recollection import recollect
 from federation.learning.settings import RoundSettings
 from federation.learning.variations import strays_towards, varied
 from models.pretrained import reference_samples, shipped_bundle
@@ -42,6 +43,28 @@ def test_variations_move_related_amounts_together_and_leave_the_rest():
     assert np.corrcoef(moved["link_connections_10s"], moved["source_connections_10s"])[0, 1] > 0.9
     assert np.corrcoef(moved["link_connections_10s"], moved["link_rest"])[0, 1] < -0.9
     assert (varied(rows, np.zeros(2000), rows, random).features == 1).all()
+
+
+def test_some_variations_leave_out_the_targets_other_traffic():
+    schema, random = REFERENCE.schema, np.random.default_rng(0)
+    busy = np.zeros((2000, len(schema.columns)))
+    busy[:, column := schema.names.index("target_sources_15m")] = 50
+    rows = Samples(schema, busy, np.ones(2000))
+    assert 0.2 < (varied(rows, np.ones(2000), rows, random).features[:, column] == 0).mean() < 0.5
+
+
+def test_a_resting_gateway_does_not_pull_the_model_back_to_the_shipped_one():
+    vector = BUNDLE.vector()
+    moved = BUNDLE.with_weights(
+        BUNDLE.weights_from(vector * np.random.default_rng(0).normal(1, 0.2, len(vector)))
+    )
+    assert (predict(moved, REFERENCE) != predict(BUNDLE, REFERENCE)).any()
+    lesson = prepare_lesson(moved, NOTHING, RoundSettings())
+    assert (lesson.soft_labels.argmax(axis=1) == predict(moved, REFERENCE)).all()
+
+
+def test_nothing_is_recollected_from_the_shipped_model():
+    assert len(recollect(BUNDLE, BUNDLE, REFERENCE, np.random.default_rng(0))) == 0
 
 
 def test_a_variation_strays_once_it_is_nearer_to_other_rows():
