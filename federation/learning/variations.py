@@ -6,7 +6,7 @@ One incident is one rate, one size and one latency. A model that learns just tho
 import re
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from models.samples import Samples
 from models.schema import Floats, filled
@@ -26,7 +26,11 @@ _ROWS_PER_BLOCK = 512
 
 
 def varied(
-    rows: Samples, spread: Floats, background: Samples, random: np.random.Generator, haste: ArrayLike = 0
+    rows: Samples,
+    spread: Floats,
+    background: Samples,
+    random: np.random.Generator,
+    haste: np.ndarray | float = 0,
 ) -> Samples:
     """One variation of each row, at a weight of 1.
 
