@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from sqlalchemy import ColumnElement, CompoundSelect, Connection, Row, Select, any_, func, select, text
+from sqlalchemy import Connection, Row, Select, func, select, text
 
 from coordinator.triage.tables import IncidentRow
 
@@ -22,13 +22,6 @@ def prefer_indexes(connection: Connection) -> None:
     """Until the transaction ends. PostgreSQL's statistics lag behind a flood of incidents."""
     if connection.dialect.name == "postgresql":
         connection.execute(_NO_FULL_SCANS)
-
-
-def numbered(connection: Connection, numbers: CompoundSelect) -> ColumnElement[bool]:
-    """Finds the numbers first. Given a plain IN, PostgreSQL may start from the other side."""
-    if connection.dialect.name == "postgresql":
-        return IncidentRow.number == any_(func.array(numbers.scalar_subquery()))
-    return IncidentRow.number.in_(numbers)
 
 
 def walk(connection: Connection, query: Select) -> Sequence[Row]:

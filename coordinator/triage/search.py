@@ -12,18 +12,19 @@ from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, Row, false, func, select, union_all
+from sqlalchemy import ColumnElement, Connection, Row, false, func, select, union
 from sqlalchemy.sql.operators import between_op
 
 from coordinator.paging import Limit, Page, page_of
 from coordinator.triage.addresses import gaps
 from coordinator.triage.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
-from coordinator.triage.plans import UNINDEXED, count_up_to, numbered, prefer_indexes, walk
+from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes, walk
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow, Signature
 
 FEW = 1500
-SKIMMED = 30_000
+SKIMMED = 3000
+SIFTED = 30_000
 _MOST_GAPS = 16
 
 _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
@@ -98,9 +99,9 @@ class Search:
         paths, query = list(_paths(self.criteria, skipped_sources)), select(row.time, row.number, row.source)
 
         def through(path: _Path) -> Sequence[Row]:
-            numbers = union_all(*(select(row.number).where(span.narrowing(one), *filters) for one in path))
-            ordered = query.where(numbered(self._connection, numbers))
-            ordered = ordered.order_by(plain.time.desc(), plain.number.desc())
+            unordered = select(plain.time.label("time"), plain.number.label("number"), row.source)
+            matches = union(*(unordered.where(span.narrowing(one), *filters) for one in path)).subquery()
+            ordered = select(matches).order_by(matches.c.time.desc(), matches.c.number.desc())
             return self._connection.execute(ordered.limit(limit)).all()
 
         def back_to(earliest: float) -> Sequence[Row]:
@@ -112,8 +113,7 @@ class Search:
         elif not paths or (horizon := self._horizon(span)) is None:
             found = back_to(span.start)
         elif len(found := back_to(horizon)) < limit:
-            is_near = 3 * len(found) >= limit  # a third of a page so far
-            path = None if is_near else self._narrowest(paths, span)
+            path = self._narrowest(paths, span)
             found = through(path) if path else back_to(span.start)
         return [Match(Position(time, number), source) for time, number, source in found]
 
@@ -140,7 +140,7 @@ class Search:
         return self._connection.scalar(times.order_by(IncidentRow.time.desc()).offset(SKIMMED).limit(1))
 
     def _narrowest(self, paths: Sequence[_Path], span: _Span) -> _Path | None:
-        narrowest, fewest = None, SKIMMED
+        narrowest, fewest = None, SIFTED
         for path in paths:
             if (size := self._size(path, span, fewest)) < fewest:
                 narrowest, fewest = path, size
@@ -149,7 +149,7 @@ class Search:
     def _size(self, path: _Path, span: _Span, most: int) -> int:
         """The rows that `path` gives, or `most` if it is not worth counting them all."""
         times, count = select(IncidentRow.time), partial(count_up_to, self._connection)
-        size, too_long = 0, min(4 * most, SKIMMED)
+        size, too_long = 0, min(4 * most, SIFTED)
         for condition in path:
             is_sifted = _is_range(condition) and span != _ALL_TIME
             if is_sifted and count(times.where(condition), too_long) == too_long:

@@ -14,22 +14,24 @@ Status = Literal["new", "acknowledged", "closed", "muted"]
 Verdict = Literal["confirmed", "reclassified", "false_positive"]
 OPEN: tuple[Status, ...] = ("new", "acknowledged")
 
+_FILTERED = ("time", "number", "status", "signature", "agent_id", "source", "target")
+
+
+def _covering(name: str, *leading: str) -> Index:
+    """It holds every column that a filter reads, so a long walk never touches the table."""
+    return Index(f"ix_incidents_by_{name}", *dict.fromkeys((*leading, *_FILTERED)))
+
 
 class IncidentRow(Base):
     """The gateway's report as JSON, beside the few columns that searches need."""
 
     __tablename__ = "incidents"
     __table_args__ = (
-        # These two hold every column that a filter reads, so a long walk never touches the table.
-        Index(
-            "ix_incidents_by_time", "time", "number", "status", "signature", "agent_id", "source", "target"
-        ),
-        Index(
-            "ix_incidents_by_source", "source", "time", "number", "status", "signature", "agent_id", "target"
-        ),
-        Index("ix_incidents_by_target", "target", "time"),
-        Index("ix_incidents_by_agent", "agent_id", "time"),
-        Index("ix_incidents_by_signature", "status", "signature", "time"),
+        _covering("time", "time", "number"),
+        _covering("source", "source", "time"),
+        _covering("target", "target", "time"),
+        _covering("agent", "agent_id", "time"),
+        _covering("signature", "status", "signature", "time"),
     )
 
     number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)

@@ -39,15 +39,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number", name=op.f("pk_incidents")),
         sa.UniqueConstraint("key", name=op.f("uq_incidents_key")),
     )
-    op.create_index("ix_incidents_by_agent", "incidents", ["agent_id", "time"], unique=False)
-    op.create_index("ix_incidents_by_signature", "incidents", ["status", "signature", "time"], unique=False)
+    op.create_index(
+        "ix_incidents_by_agent",
+        "incidents",
+        ["agent_id", "time", "number", "status", "signature", "source", "target"],
+        unique=False,
+    )
+    op.create_index(
+        "ix_incidents_by_signature",
+        "incidents",
+        ["status", "signature", "time", "number", "agent_id", "source", "target"],
+        unique=False,
+    )
     op.create_index(
         "ix_incidents_by_source",
         "incidents",
         ["source", "time", "number", "status", "signature", "agent_id", "target"],
         unique=False,
     )
-    op.create_index("ix_incidents_by_target", "incidents", ["target", "time"], unique=False)
+    op.create_index(
+        "ix_incidents_by_target",
+        "incidents",
+        ["target", "time", "number", "status", "signature", "agent_id", "source"],
+        unique=False,
+    )
     op.create_index(
         "ix_incidents_by_time",
         "incidents",

@@ -82,13 +82,14 @@ FILTERS = [
 
 
 @pytest.mark.parametrize(
-    ("few", "skimmed"),
-    [(1, 100), (100, 100), (1, 30), (1, 3)],
+    ("few", "skimmed", "sifted"),
+    [(1, 100, 100), (100, 100, 100), (1, 3, 100), (1, 3, 3)],
     ids=["a walk by time", "an index", "a short walk, then an index", "a short walk, then a long one"],
 )
-def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few, skimmed):
+def test_filters_and_pages_give_what_a_plain_scan_does(store, history, monkeypatch, few, skimmed, sifted):
     monkeypatch.setattr(search, "FEW", few)
     monkeypatch.setattr(search, "SKIMMED", skimmed)
+    monkeypatch.setattr(search, "SIFTED", sifted)
     assert len(history) == 90
     newest_first = sorted(history, key=lambda each: (each.time, each.number), reverse=True)
     for wanted, fits in FILTERS:
