@@ -22,10 +22,13 @@ from benchmarks.meter_days import METERS, POLL_SECONDS
 from benchmarks.mosquitto_fleet import MosquittoFleet
 from benchmarks.namespaces import enter_centre
 from benchmarks.usage import cpu_seconds, peak_megabytes
+from edge_agent.samples.imports import replace_imported
 from edge_agent.status import ask
 from feature_extractor.compiled.jit import ensure_compiled
 from federation.health import Health
 from meterwatch.demo.traffic import DLMS_PORT, reading
+from models.pretrained import validation_samples
+from models.samples import Samples
 
 _PACKETS_PER_POLL = 12  # about
 
@@ -70,6 +73,12 @@ def seconds_to_yield(trainer: psutil.Process) -> float:
             for _ in range(1000):
                 meter.sendto(b"reading", address)
     return time.monotonic() - start
+
+
+def give_something_to_teach(folder: Path) -> None:
+    """A lesson takes more memory than a round at rest, so it imports labels that the model disagrees with."""
+    rows = validation_samples()
+    replace_imported(folder, Samples(rows.schema, rows.features, rows.labels[::-1]))
 
 
 def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
@@ -127,6 +136,7 @@ def main() -> None:
         fleet.start_broker()
         fleet.start_coordinator()
         fleet.enrol("gateway")
+        give_something_to_teach(fleet.folder / "gateway" / "samples")
         command = fleet.agent_command("gateway", training)
         fleet.start("gateway", "taskset", "-c", str(agents_core), *command, "--interface", "lo")
         measure(fleet, options.seconds, options.rate)
