@@ -106,6 +106,7 @@ _TUNED: dict[ModelName, dict[str, Any]] = {
 # Each client has few rows for ten overlapping classes, so it takes many more rounds.
 _TUNED_FOR_UNSW = {
     "rounds": 90, "epochs": 2, "learning_rate": 0.015, "epsilon": 5e-3, "momentum": 0.9, "balance": "none",
+    "dropout": 0.1,
 }  # fmt: skip
 _TUNED_FOR_SKEW = {"rounds": 40}  # clients that pull apart converge later
 
