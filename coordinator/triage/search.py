@@ -22,9 +22,9 @@ from coordinator.triage.plans import UNINDEXED, count_up_to, prefer_indexes, wal
 from coordinator.triage.reports import StoredIncident, load_incidents
 from coordinator.triage.tables import IncidentRow, Signature
 
-FEW = 1500
-SKIMMED = 3000
-SIFTED = 30_000
+FEW = 1500  # rows that are simply sorted
+SKIMMED = 3000  # the length of a short walk
+SIFTED = 30_000  # the most that is read from the narrowest index
 _MOST_GAPS = 16
 
 _Path = Sequence[ColumnElement[bool]]  # conditions that one index each can answer; a match meets at least one
@@ -96,7 +96,7 @@ class Search:
             *([] if before is None else [(plain.time < before.time) | (plain.number < before.number)]),
             *([plain.source.not_in(skipped_sources)] if skipped_sources else []),
         ]
-        paths, query = list(_paths(self.criteria, skipped_sources)), select(row.time, row.number, row.source)
+        paths = list(_paths(self.criteria, skipped_sources))
 
         def through(path: _Path) -> Sequence[Row]:
             unordered = select(plain.time.label("time"), plain.number.label("number"), row.source)
@@ -105,7 +105,9 @@ class Search:
             return self._connection.execute(ordered.limit(limit)).all()
 
         def back_to(earliest: float) -> Sequence[Row]:
-            recent = query.where(row.time.between(earliest, span.end), *filters)
+            recent = select(row.time, row.number, row.source).where(
+                row.time.between(earliest, span.end), *filters
+            )
             return walk(self._connection, recent.order_by(row.time.desc(), row.number.desc()).limit(limit))
 
         if path := next((path for path in paths if self._size(path, span, FEW) < FEW), None):

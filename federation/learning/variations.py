@@ -43,14 +43,18 @@ def varied(
     is_amount = np.array([column.upper > 1 and not column.vocabulary for column in rows.schema.columns])
     logarithms = is_amount * random.normal(0, _EACH_ON_ITS_OWN, features.shape)
     for powers, deviation in _FACTORS:
-        moves = sum(power * columns_matching(rows, pattern) for pattern, power in powers.items())
-        logarithms += moves * random.normal(haste if powers is _RATE else 0, deviation, len(rows))[:, None]
+        logarithms += _moves(rows, powers) * random.normal(0, deviation, (len(rows), 1))
+    logarithms += np.outer(haste, _moves(rows, _RATE))
     features = features * np.exp(spread * logarithms)
 
     joined = features + filled(background.features[random.integers(len(background), size=len(rows))])
     is_busy = random.random((len(rows), 1)) < _ON_A_BUSY_TARGET * spread
     shared = is_busy & columns_matching(rows, _TARGETS_OTHER_TRAFFIC)
     return Samples(rows.schema, np.where(shared, joined / np.where(is_amount, 1, 2), features), rows.labels)
+
+
+def _moves(rows: Samples, powers: dict[str, int]) -> np.ndarray:
+    return np.sum([power * columns_matching(rows, pattern) for pattern, power in powers.items()], axis=0)
 
 
 def _columns_of_an_idle_target(rows: Samples) -> list[int]:
