@@ -1,14 +1,19 @@
 """The `meterwatch` command: loads the subcommand that was asked for, and turns bad input into one line."""
 
+import atexit
 import gc
 import os
 import sys
+from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Annotated
-
-import typer
+from typing import TYPE_CHECKING, Annotated
 
 from feature_extractor.errors import InputError
+
+if TYPE_CHECKING:
+    import typer
 
 # Each is a module of meterwatch.commands, with an `app` or a function of its own name.
 COMMANDS = {
@@ -25,16 +30,34 @@ COMMANDS = {
     "simulate": "Run a federation on this machine, without a network.",
     "experiments": "Rerun the published experiments and ours.",
 }
+# These have an `add_arguments` for argparse. Typer and its pydantic would add half to their time to start.
+_QUICK_COMMANDS = ("replay", "extract")
 
 
-def app_for(wanted: str) -> typer.Typer:
+def app_for(wanted: str) -> "typer.Typer":
     """The other subcommands are only listed: importing them all would double the time to start."""
+    import typer
+
+    def show_version(asked: bool) -> None:
+        if asked:
+            from importlib.metadata import version
+
+            print("meterwatch", version("meterwatch"))
+            raise typer.Exit
+
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", callback=show_version, help="Show the version and exit.")
+        ] = False,
+    ) -> None:
+        """Intrusion detection for smart-meter concentrators and other small gateways."""
+
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
-    app.callback()(_options)
+    app.callback()(options)
     for name, summary in COMMANDS.items():
-        if name != wanted:
+        if name != wanted or name in _QUICK_COMMANDS:
             app.command(name, short_help=summary)(_nothing)
             continue
         module = import_module(f"meterwatch.commands.{name.replace('-', '_')}")
@@ -50,7 +73,14 @@ def main() -> None:
     gc.set_threshold(50_000)  # at the default, collections take a fifth of the imports' time
     wanted = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
     try:
-        app_for(wanted)(prog_name="meterwatch")
+        if wanted in _QUICK_COMMANDS and sys.argv[1] in (wanted, "--"):
+            _run_quickly(wanted, sys.argv[sys.argv.index(wanted) + 1 :])
+        else:
+            app_for(wanted)(prog_name="meterwatch")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as after `| head`
+        os._exit(1)  # an ordinary exit would try to flush, and complain
     except InputError as error:
         sys.exit(f"meterwatch: {error}")
     except OSError as error:
@@ -66,20 +96,33 @@ def main() -> None:
         gc.freeze()  # spares the interpreter its last collections, which are slow and free nothing of use
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def _run_quickly(name: str, words: list[str]) -> None:
+    atexit.register(_exit_at_once)  # before any library's handler, so that it runs after them
+    try:
+        _parsed(name, words)()
+        sys.stdout.flush()
+    except BaseException:
+        atexit.unregister(_exit_at_once)
+        raise
 
-        print("meterwatch", version("meterwatch"))
-        raise typer.Exit
+
+def _parsed(name: str, words: list[str]) -> Callable[[], None]:
+    gc.disable()  # what the imports make stays to the end, so no collection need ever look at it
+    module = import_module(f"meterwatch.commands.{name}")
+    gc.freeze()
+    gc.enable()
+    command = getattr(module, name)
+    parser = ArgumentParser(f"meterwatch {name}", description=command.__doc__, allow_abbrev=False)
+    module.add_arguments(parser)
+    parse = parser.parse_args if "--" in words else parser.parse_intermixed_args  # which would drop the `--`
+    return partial(command, **vars(parse(words)))
 
 
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Intrusion detection for smart-meter concentrators and other small gateways."""
+def _exit_at_once() -> None:
+    """Taking every module and library apart would add a twentieth to a short run."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def _nothing() -> None:

@@ -1,42 +1,54 @@
 """`meterwatch extract`: a capture as a table of connections, operations or hosts."""
 
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-import typer
-
+from feature_extractor.capture.files import is_capture
 from feature_extractor.errors import InputError
+from feature_extractor.sensor import Sensor
+from meterwatch.reading import Reading
 
 if TYPE_CHECKING:
     from feature_extractor.records.cells import TableFormat
     from feature_extractor.records.export import Format
-    from meterwatch.reading import Reading
-
-Captures = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="CAPTURE...", help="pcap or pcapng files (gzip too), folders, or - for standard input."
-    ),
-]
 
 
-def extract(
-    captures: Captures,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")] = None,
-    style: Annotated[Literal["csv", "jsonl", "kdd"], typer.Option("--format", case_sensitive=False)] = "csv",
-    log: Annotated[
-        Literal["connections", "operations", "assets"],
-        typer.Option(case_sensitive=False, help="What each row stands for."),
-    ] = "connections",
-) -> None:
+def add_captures(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "captures",
+        type=Path,
+        nargs="+",
+        metavar="CAPTURE",
+        help="pcap or pcapng files (gzip too), folders, or - for standard input.",
+    )
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_captures(parser)
+    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="Write here, not to stdout.")
+    parser.add_argument(
+        "--format",
+        dest="style",
+        type=str.lower,
+        choices=("csv", "jsonl", "kdd"),
+        default="csv",
+        help="Default: %(default)s.",
+    )
+    parser.add_argument(
+        "--log",
+        type=str.lower,
+        choices=("connections", "operations", "assets"),
+        default="connections",
+        help="What each row stands for. Default: %(default)s.",
+    )
+
+
+def extract(captures: list[Path], output: Path | None, style: "Format", log: str) -> None:
     """Write a row for each connection (with the 41 KDD features), each request to a device, or each host."""
-    from feature_extractor.capture.files import is_capture
-    from feature_extractor.sensor import Sensor
-    from meterwatch.reading import Reading
-
     if output is not None and str(output) == "-":
         output = None
     if output and output.is_file() and is_capture(output):
@@ -56,7 +68,7 @@ def extract(
     reading.summarise()
 
 
-def _connections(reading: "Reading", style: "Format") -> Iterator[bytes | memoryview]:
+def _connections(reading: Reading, style: "Format") -> Iterator[bytes | memoryview]:
     from feature_extractor.records.export import Exporter
 
     exporter = Exporter(style)
@@ -66,7 +78,7 @@ def _connections(reading: "Reading", style: "Format") -> Iterator[bytes | memory
         yield exporter.text(batch)
 
 
-def _operations(reading: "Reading", style: "TableFormat") -> Iterator[bytes]:
+def _operations(reading: Reading, style: "TableFormat") -> Iterator[bytes]:
     from feature_extractor.records.operation_log import OperationLog
 
     log = OperationLog(style)
@@ -76,7 +88,7 @@ def _operations(reading: "Reading", style: "TableFormat") -> Iterator[bytes]:
         yield log.text(batch.operations)
 
 
-def _assets(reading: "Reading", style: "TableFormat") -> Iterator[bytes]:
+def _assets(reading: Reading, style: "TableFormat") -> Iterator[bytes]:
     from edge_agent.detection.baseline.asset_log import AssetLog
     from feature_extractor.records import cells
 

@@ -2,48 +2,48 @@
 
 import json
 import sys
+from argparse import ArgumentParser
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from edge_agent.detection import Detector
+from feature_extractor.sensor import Sensor
 from federation.protocol.incident import Incident
-from meterwatch.commands.extract import Captures
+from meterwatch.commands.extract import add_captures
+from meterwatch.output_files import require_writable
+from meterwatch.reading import Reading, readable_twice
+from models.bundle import Bundle
+from models.inference import Classifier
+from models.pretrained import shipped_bundle
+from runtime.detection_settings import DetectionSettings
+from runtime.feeds.eve import eve_alert
 
-if TYPE_CHECKING:
-    from meterwatch.reading import Reading
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_captures(parser)
+    option = parser.add_argument
+    option("--json", dest="as_json", action="store_true", help="One EVE alert line for each incident.")
+    option("--model", type=Path, metavar="BUNDLE", help="Instead of the shipped model.")
+    option(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="Try out an agent's capture filter and detection settings.",
+    )
+    option("--evidence", type=Path, metavar="DIR", help="Write each incident's packets here, as a pcapng.")
+    option("--report", type=Path, metavar="FILE", help="Write one web page that tells what was found.")
 
 
 def replay(
-    captures: Captures,
-    as_json: Annotated[bool, typer.Option("--json", help="One EVE alert line for each incident.")] = False,
-    model: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE", help="Instead of the shipped model.")
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Try out an agent's capture filter and detection settings."),
-    ] = None,
-    evidence: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write each incident's packets here, as a pcapng.")
-    ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write one web page that tells what was found.")
-    ] = None,
+    captures: list[Path],
+    as_json: bool,
+    model: Path | None,
+    config: Path | None,
+    evidence: Path | None,
+    report: Path | None,
 ) -> None:
     """Run the whole detector on captures. Needs no broker, config or stored state."""
-    from edge_agent.detection import Detector
-    from feature_extractor.sensor import Sensor
-    from meterwatch.output_files import require_writable
-    from meterwatch.reading import Reading, readable_twice
-    from models.bundle import Bundle
-    from models.inference import Classifier
-    from models.pretrained import shipped_bundle
-    from runtime.detection_settings import DetectionSettings
-    from runtime.feeds.eve import eve_alert
-
     if report:
         require_writable(report)
     bundle = Bundle.load(model) if model else shipped_bundle()
@@ -83,7 +83,7 @@ def replay(
     print(f"{len(incidents) or 'no'} incident{'' if len(incidents) == 1 else 's'}", file=sys.stderr)
 
 
-def _write_evidence(reading: "Reading", incidents: list[Incident], folder: Path) -> None:
+def _write_evidence(reading: Reading, incidents: list[Incident], folder: Path) -> None:
     from edge_agent.evidence.files import write_evidence
 
     with reading.frames("Writing evidence") as source:
