@@ -15,7 +15,7 @@ from rich.text import Text
 
 from edge_agent.evaluation import GROUPINGS, LARGE_ATTACK, Counts, Outcome, judge, summed
 from feature_extractor.errors import InputError
-from meterwatch.learning_output import progress
+from meterwatch.progress import progress
 from models import pretrained
 from models.bundle import Bundle
 from models.inference import Classifier
@@ -54,7 +54,7 @@ def outcomes_of(
         raise InputError(f"no capture is in a folder named {', '.join(sorted(unknown))}")
     networks = _by_network([c for c in captures if not only or not set(only).isdisjoint(c.path.parts[:-1])])
     outcomes = []
-    with progress("network", len(networks)) as advance:
+    with progress("Judging", sum(map(len, networks.values())), "capture") as task:
         for network, members in networks.items():
             classifier = Classifier(model_for(network))
             for capture in members:
@@ -62,7 +62,7 @@ def outcomes_of(
                     outcomes.append(judge(capture, classifier))
                 except InputError as error:
                     print(f"meterwatch: left out: {error}", file=sys.stderr)
-            advance(network)
+                task.advance()
     if not outcomes:
         raise InputError("none of the captures could be read")
     return outcomes

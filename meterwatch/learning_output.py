@@ -1,43 +1,15 @@
-"""How the learning commands show progress and scores."""
+"""How the learning commands show scores."""
 
 import json
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
 from models.scores import Scores
-
-
-@contextmanager
-def progress(unit: str, total: int) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call after each step. Shows a bar on a terminal, and a line per step elsewhere."""
-    start, columns = time.monotonic(), (unit, MofNCompleteColumn(), BarColumn(), TimeRemainingColumn())
-    # No refresh thread: the simulation forks.
-    bar = Progress(
-        *columns,
-        "{task.description}",
-        console=Console(stderr=True),
-        auto_refresh=False,
-        disable=not sys.stderr.isatty(),
-    )
-    task = bar.add_task("", total=total)
-
-    def advance(note: str) -> None:
-        bar.update(task, advance=1, description=note, refresh=True)
-        if bar.disable:
-            done, seconds = bar.tasks[0].completed, time.monotonic() - start
-            print(f"{unit} {done}/{total}  {seconds:.0f} s  {note}".rstrip(), file=sys.stderr)
-
-    with bar:
-        yield advance
 
 
 def print_scores(scores: Scores, as_json: bool = False) -> None:

@@ -1,21 +1,27 @@
-"""Reading captures at the command line: a progress bar while it lasts, then warnings and totals."""
+"""Reading captures at the command line: progress while it lasts, then warnings and totals."""
 
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from feature_extractor.capture.files import STDIN, CaptureFiles
+from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.records.batch import RecordBatch
 from feature_extractor.sensor import Sensor
 from feature_extractor.system.memory_tuning import reuse_freed_memory
+from meterwatch.progress import BYTES, progress
 
-_SECONDS_BEFORE_BAR = 1.0
+
+def load_packet_path() -> None:
+    """It takes a minute the first time, and no time after that."""
+    with progress("Compiling"):
+        ensure_compiled()
 
 
 class Reading:
     def __init__(self, captures: list[Path], sensor: Sensor, capture_filter: str = "") -> None:
+        load_packet_path()
         self._source, self._sensor = CaptureFiles(captures, bpf=capture_filter), sensor
         reuse_freed_memory()
 
@@ -25,27 +31,10 @@ class Reading:
 
     @contextmanager
     def frames(self, purpose: str) -> Iterator[CaptureFiles]:
-        """One pass over the captures, with a bar of this name once it proves slow."""
-        started = time.monotonic()
-        with ExitStack() as stack:
-
-            def show_bar_if_slow(_: int) -> None:
-                if time.monotonic() - started > _SECONDS_BEFORE_BAR:
-                    self._show_bar(purpose, stack)
-
-            if sys.stderr.isatty() and self._source.size:
-                self._source.on_progress = show_bar_if_slow
+        """One pass over the captures, which shows its progress under this name."""
+        with progress(purpose, self._source.size, BYTES) as task:
+            self._source.on_progress = task.reach
             yield self._source
-
-    def _show_bar(self, purpose: str, stack: ExitStack) -> None:
-        from rich.console import Console
-        from rich.progress import Progress
-
-        bar = stack.enter_context(
-            Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        )
-        task = bar.add_task(purpose, total=self._source.size)
-        self._source.on_progress = lambda bytes_read: bar.update(task, completed=bytes_read)
 
     @property
     def warnings(self) -> list[str]:

@@ -9,8 +9,8 @@ from edge_agent.simulation import ROUNDS, captures_by_site, exchanges_in, train_
 from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
 from federation.learning.aggregation import FEWEST_VOICES
-from meterwatch.learning_output import progress
 from meterwatch.output_files import require_writable
+from meterwatch.progress import progress
 from models.normal.exchanges import Exchanges
 from models.normal.model import NormalModel
 from models.normal.wording import usual_kinds
@@ -48,9 +48,9 @@ def simulate_sites(
 def _read_sites(captures: dict[str, list[Path]], workers: int) -> dict[str, Exchanges]:
     ensure_compiled()  # once, rather than in each worker
     sites = {}
-    with ProcessPoolExecutor(max(workers, 1)) as pool, progress("site", len(captures)) as advance:
+    with ProcessPoolExecutor(max(workers, 1)) as pool, progress("Reading", len(captures), "site") as task:
         for name, exchanges in zip(captures, pool.map(exchanges_in, captures.values()), strict=True):
-            advance(f"{len(exchanges):,} exchanges")
+            task.report(f"{len(exchanges):,} exchanges")
             if len(exchanges):
                 sites[name] = exchanges
     if len(sites) < FEWEST_VOICES:

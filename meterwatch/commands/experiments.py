@@ -27,7 +27,7 @@ def experiments(
     workers: shared.Workers = shared.CORES,
 ) -> None:
     """Rerun both papers' experiments and ours, and write a report. Run it again to resume."""
-    from meterwatch.learning_output import progress
+    from meterwatch.progress import progress
     from models.datasets.splits import load_parts
     from research.report import write_report
     from research.runner import result_path, stored_result
@@ -36,11 +36,11 @@ def experiments(
     for choice in {scenarios[0].dataset: scenarios[0] for _, scenarios in plan}.values():
         load_parts(data, choice)  # a missing data set is reported now, not an hour in
     outcomes = []
-    with progress("run", sum(len(scenarios) for _, scenarios in plan)) as advance:
+    with progress("Experiments", sum(len(scenarios) for _, scenarios in plan), "run") as task:
         for experiment, scenarios in plan:
             outcomes.append(outcome := Outcome(experiment, []))
             for scenario in scenarios:
                 if not report_only or result_path(scenario, data, output / "runs").exists():
                     outcome.results.append(stored_result(scenario, data, output / "runs", workers))
-                advance(f"{experiment.group}: {experiment.label}")
+                task.report(f"{experiment.group}: {experiment.label}")
     print(write_report(outcomes, scale, output))

@@ -93,8 +93,9 @@ def simulate(
         correct_skew=correct_skew, attackers=attackers, attack=attack, dp_epsilon=dp_epsilon,
         second_model=second_model,
     )  # fmt: skip
-    from meterwatch.learning_output import print_scores, progress
+    from meterwatch.learning_output import print_scores
     from meterwatch.output_files import require_writable
+    from meterwatch.progress import progress
     from models.datasets.splits import load_split, unseen_rows
 
     if output:
@@ -104,9 +105,9 @@ def simulate(
     from federation.simulation import run
 
     unit, steps = ("client", scenario.clients) if scenario.mode == "local" else ("round", scenario.rounds)
-    with progress(unit, steps) as advance:
+    with progress("Training", steps, unit) as task:
         result = run.simulate(
-            scenario, train, test, workers, lambda step: advance(f"accuracy {step.accuracy:.2%}"), unseen
+            scenario, train, test, workers, lambda step: task.report(f"accuracy {step.accuracy:.2%}"), unseen
         )
     if output:
         result.bundle.save(output)

@@ -51,8 +51,9 @@ def train(
     as_json: shared.Json = False,
 ) -> None:
     """Make a model bundle from labelled captures, or from a data set's training part."""
-    from meterwatch.learning_output import print_scores, progress
+    from meterwatch.learning_output import print_scores
     from meterwatch.output_files import require_writable
+    from meterwatch.progress import progress
     from models.bundle import Bundle
     from models.scores import score
 
@@ -101,8 +102,8 @@ def train(
 
     bundle = bundle or initial_bundle(rows, network.architecture(), choice.seed)
     shared.require_columns(bundle, rows)
-    with progress("epoch", settings.epochs_for(len(rows))) as advance:
-        bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: advance(""))
+    with progress("Training", settings.epochs_for(len(rows)), "epoch") as task:
+        bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: task.advance())
     replace(bundle, origin={} if captures else choice.model_dump()).save(output)
     print(f"{output}: {bundle.parameters:,} parameters, trained on {len(rows):,} rows", file=sys.stderr)
     if held_out is None:

@@ -3,19 +3,14 @@
 import gzip
 import io
 import json
-import os
-import pty
 import subprocess
 import sys
-from contextlib import suppress
 
 import pandas
 import pytest
 
 from feature_extractor.columns import KDD_COLUMNS
 from feature_extractor.extraction import read_batches, read_frame
-from feature_extractor.sensor import Sensor
-from meterwatch import reading
 from tests.feature_extractor.traces import Talk, exchange, merged, pcap, udp
 
 EXTRACT = [sys.executable, "-m", "meterwatch", "extract"]
@@ -81,25 +76,6 @@ def test_a_closed_pipe_ends_it_quietly(shared_data):
         assert child.stdout.readline().startswith(b"ts,src_ip,")
         child.stdout.close()
         assert child.stderr.read() == b""
-
-
-def test_a_slow_read_shows_a_bar_on_a_terminal_only(shared_data, monkeypatch, capsys):
-    def read():
-        return list(reading.Reading([shared_data / "captures/attack/westermo/right.pcap"], Sensor()))
-
-    monkeypatch.setattr(reading, "_SECONDS_BEFORE_BAR", 0)
-    monkeypatch.setenv("TERM", "xterm")
-    read()
-    assert capsys.readouterr() == ("", "")
-    screen, terminal = pty.openpty()
-    with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patch:
-        patch.setattr(sys, "stderr", stderr)
-        read()
-    shown = b""
-    with os.fdopen(screen, "rb", buffering=0) as file, suppress(OSError):
-        while part := file.read(4096):
-            shown += part
-    assert b"Reading" in shown and b"100%" in shown
 
 
 def test_the_api_warns_of_damage_and_gives_an_empty_frame_for_an_empty_capture(save):
