@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Name = Annotated[str, Field(pattern=r"^[\w-]{0,64}$")]
+Name = Annotated[str, Field(max_length=64, pattern=r"^[\w-]*$")]  # `{0,64}` would take 7 MB to compile
 Small = Annotated[int, Field(ge=0, lt=2**31)]
 
 
