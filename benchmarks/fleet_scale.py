@@ -34,12 +34,14 @@ def measured(fleet: MosquittoFleet, number: int, what: str) -> Iterator[None]:
         return sum(cpu_seconds(psutil.Process(process.pid)) for process in processes)
 
     start, coordinator, broker = time.monotonic(), used("coordinator"), used("broker")
+    crowd = time.process_time()
     yield
     seconds = time.monotonic() - start
     print(
         f"{number:,} {what} in {seconds:.1f} s: {number / seconds:,.0f}/s; CPU each: coordinator "
         f"{(used('coordinator') - coordinator) / number * 1e3:.3f} ms, "
-        f"broker {(used('broker') - broker) / number * 1e3:.3f} ms"
+        f"broker {(used('broker') - broker) / number * 1e3:.3f} ms, "
+        f"gateways {(time.process_time() - crowd) / number * 1e3:.3f} ms"
     )
 
 
@@ -94,11 +96,16 @@ def storm(fleet: MosquittoFleet, crowd: Crowd, batches: int, size: int) -> None:
     numbers = iter(range(before, before + total))
     for gateway in crowd.gateways:
         messages = [Incidents(incidents=[scan(next(numbers)) for _ in range(size)]) for _ in range(batches)]
-        gateway.backlog = [(message.id, gateway.sealed(message)) for message in messages]
+        gateway.backlog.extend((message.id, gateway.sealed(message)) for message in messages)
+        gateway.receipted.clear()
     with measured(fleet, total, f"incidents, {size} to a message, were receipted"):
         for gateway in crowd.gateways:
             gateway.send_backlog()
         crowd.run_until(lambda: not any(gateway.backlog for gateway in crowd.gateways), "receipts")
+    for gateway in crowd.gateways:
+        gateway.check_messages()
+        if len(gateway.receipted) != batches:
+            raise SystemExit(f"{gateway.name} has {len(gateway.receipted)} receipts for {batches} messages")
     if (stored := fleet.count(IncidentRow) - before) != total:
         raise SystemExit(f"{stored:,} of {total:,} incidents were stored")
 
@@ -137,7 +144,7 @@ def main() -> None:
         check_in(fleet, crowd, 2)  # acknowledges their mutes
         check_in(fleet, crowd, 3)  # the usual kind, with nothing to tell
         storm(fleet, crowd, batches=4, size=25)
-        storm(fleet, crowd, batches=10, size=1)
+        storm(fleet, crowd, batches=40, size=1)
         if not options.postgres:
             print(f"database: {folder_megabytes(fleet.config.state_dir):.0f} MB")
         for name, process in fleet.processes.items():
