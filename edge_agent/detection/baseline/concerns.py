@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from edge_agent.detection.baseline.news import Load
+from feature_extractor.records.addresses import Words
 from federation.protocol.incident import Severity
 from federation.protocol.techniques import Technique
 
@@ -76,3 +77,4 @@ class Concern:
 class Judgement:
     concern: Concern | None = None
     usual: Load = Load()  # noqa: RUF009  the peak of the relations that it resembles
+    impersonator: Words | None = None  # the usual address of a station that claims another's

@@ -115,6 +115,9 @@ class Judge:
         if concern is None:
             self._trust(relation, Standing.EXCUSED, news.age, judgement.usual)
             return
+        if judgement.impersonator:
+            parties = terms._replace(client=judgement.impersonator, server=terms.client)
+            news = news._replace(terms=parties)
         activity = self._stories.file(concern, news, terms, judgement.usual, is_new_host)
         if activity.severity is None:
             self._watch(relation, concern, news, judgement.usual)

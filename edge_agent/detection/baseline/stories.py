@@ -9,7 +9,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from edge_agent.detection.baseline.activity import Activity
-from edge_agent.detection.baseline.concerns import Concern, Kind, Trigger, rank
+from edge_agent.detection.baseline.claims import names_only_a_victim
+from edge_agent.detection.baseline.concerns import Concern, Trigger, rank
 from edge_agent.detection.baseline.news import Load, News, Terms
 from edge_agent.detection.baseline.story import LINGERING_SECONDS, STORY_SECONDS, Story
 from edge_agent.detection.baseline.wording import Namer
@@ -50,8 +51,8 @@ class Stories:
         terms, clock = news.terms, news.clock
         kind = concern.kind, concern.trigger, is_newcomer
         manner = () if concern.trigger is Trigger.SPREADS else (terms.service, terms.action)
-        # A contested address is the victim's and not the culprit's, so all on the link are told together.
-        own_key = kind, None if concern.kind is Kind.BINDING_CHANGED else terms.client, manner
+        # Where only the victims' addresses are known, all on the link are told together.
+        own_key = kind, None if names_only_a_victim(terms) else terms.client, manner
         filed = self._current(own_key, clock) or _Filed(Activity(concern, news, usual))
         activity = filed.activity
         activity.add(news, relation, concern)

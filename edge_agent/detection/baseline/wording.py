@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from edge_agent.detection.baseline.activity import Activity
+from edge_agent.detection.baseline.claims import names_only_a_victim
 from edge_agent.detection.baseline.concerns import Kind, Trigger
 from edge_agent.detection.baseline.news import Terms
 from feature_extractor.compiled.layout import SECOND
@@ -65,7 +66,10 @@ def phrase(activity: Activity, name: Namer) -> str:
     if kind in _CLAIMS:
         stations = list({each.hardware.to_bytes(6).hex(":"): None for each in activity.relations})
         more = ", ..." if len(stations) > _STATIONS_NAMED else ""
-        return _CLAIMS[kind].format(", ".join(stations[:_STATIONS_NAMED]) + more)
+        hardware = ", ".join(stations[:_STATIONS_NAMED]) + more
+        if kind is Kind.BINDING_CHANGED and not names_only_a_victim(terms):
+            return f"claimed {_some_addresses(activity, name)} for its hardware ({hardware})"
+        return _CLAIMS[kind].format(hardware)
     if kind is Kind.SILENT_METERS:
         return f"No longer heard: {_some_meters(activity)}"
     servers = name(terms.server) if activity.server_count == 1 else f"{activity.server_count:,} hosts"
@@ -80,6 +84,11 @@ def phrase(activity: Activity, name: Namer) -> str:
         return f"made about {_counted(load.uses, 'request')} of {servers} in a quarter of an hour ({service})"
     deed = _operation(activity, terms, servers) if terms.app_protocol else _connection(activity, servers)
     return f"{deed} ({service})"
+
+
+def _some_addresses(activity: Activity, name: Namer) -> str:
+    first, others = name(activity.first.terms.server), activity.server_count - 1
+    return f"the addresses of {first} and {_counted(others, 'other host')}" if others else first
 
 
 def _some_meters(activity: Activity) -> str:

@@ -35,10 +35,10 @@ def advertisement(owner, address):
     return Ether(src=station(owner), dst=station(0)) / IPv6(src=address, dst="ff02::1") / ICMPv6ND_RA()
 
 
-def on_link(tmp_path, frames, learning_hours):
-    """One frame every ten minutes."""
+def on_link(tmp_path, frames, learning_hours, times=None):
+    """By default, one frame every ten minutes."""
     for number, frame in enumerate(frames):
-        frame.time = START + 600 * number
+        frame.time = START + (times[number] if times else 600 * number)
     wrpcap(str(tmp_path / "link.pcap"), frames)
     return incidents_in(tmp_path / "link.pcap", new_detector(learning_hours=learning_hours))
 
@@ -63,7 +63,11 @@ def test_claims_on_the_link(tmp_path, claim, address, other, kind):
 
 def test_taking_over_a_live_address_needs_no_learning_period(tmp_path):
     frames = [arp(2, "10.0.0.66"), arp(1, "10.0.0.1"), arp(2, "10.0.0.1")]
-    assert kinds(on_link(tmp_path, frames, 24)) == ["binding-changed"]
+    (incident,) = on_link(tmp_path, frames, 24)
+    assert (incident.kind, incident.src_ip, incident.dest_ip) == ("binding-changed", "10.0.0.66", "10.0.0.1")
+    assert incident.summary == (
+        f"10.0.0.66 claimed 10.0.0.1 for its hardware ({station(2)}): {station(1)} had it"
+    )
 
 
 def test_one_station_that_takes_many_addresses_is_one_incident(tmp_path):
@@ -71,8 +75,24 @@ def test_one_station_that_takes_many_addresses_is_one_incident(tmp_path):
     for number in (1, 3, 4):
         frames += [arp(10 + number, f"10.0.0.{number}"), arp(2, f"10.0.0.{number}")]
     (incident,) = on_link(tmp_path, frames, 24)
+    assert incident.summary.startswith("10.0.0.66 claimed the addresses of 10.0.0.1 and 2 other hosts")
+    assert (incident.sources, incident.targets) == (1, 3)
+
+
+def test_no_victim_is_taken_for_an_impersonator_without_an_address(tmp_path):
+    frames = []
+    for number in (1, 3, 4):
+        frames += [arp(10 + number, f"10.0.0.{number}"), arp(2, f"10.0.0.{number}")]
+    (incident,) = on_link(tmp_path, frames, 24)
     assert incident.summary.startswith("10.0.0.1 and 2 other hosts were claimed by another")
-    assert "also has 10.0.0.66" in incident.steps[0].why
+
+
+def test_an_impersonator_is_known_by_its_frames_if_it_never_announced_itself(tmp_path):
+    ask = Ether(src=station(2), dst=station(0)) / IP(src="10.0.0.66", dst="10.0.0.1") / UDP(sport=40000)
+    answer = Ether(src=station(1), dst=station(0)) / IP(src="10.0.0.1", dst="10.0.0.66") / UDP(dport=40000)
+    frames = [ask / b"?", answer / b"!", *(arp(owner, "10.0.0.1") for owner in (1, 1, 2))]
+    (incident,) = on_link(tmp_path, frames, 0.5, times=[0, 1, 1000, 2000, 2100])
+    assert (incident.src_ip, incident.dest_ip) == ("10.0.0.66", "10.0.0.1")
 
 
 def test_a_swapped_meter_is_no_incident_unless_the_old_one_is_still_there(site):
