@@ -94,6 +94,10 @@ class Judge:
             activity.is_settled = activity.is_told_once
             self.forget_judgements()
 
+    def is_foreseen(self, news: News) -> bool:
+        """The operator's settings allow it."""
+        return self._is_planned(news) or self._expected.cover(news)
+
     def _is_planned(self, news: News) -> bool:
         """A known head-end's work on meters, within a maintenance window, is neither reported nor learned."""
         if not any(window.covers(news.ts / SECOND) for window in self._planned):

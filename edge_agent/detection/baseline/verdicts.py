@@ -38,7 +38,7 @@ class Verdicts:
         relations: list[Terms] = []
         surges = []
         for activity in story.activities:
-            if activity.concern.kind in SURGES:
+            if activity.concern.kind in SURGES and activity.concern.judge != "fleet":
                 role = activity.first.surging_role
                 surges += [(terms, role, activity.usual, activity.load) for terms in activity.relations]
             else:

@@ -130,6 +130,8 @@ def _connection(activity: Activity, servers: str) -> str:
 
 def reason(activity: Activity) -> str:
     concern, usual = activity.concern, activity.usual
+    if concern.judge == "fleet":
+        return concern.why
     if concern.kind is Kind.UNUSUAL_VOLUME:
         return f"the most until now was {_size(usual.bytes)}"
     if concern.kind is Kind.UNUSUAL_RATE:
@@ -145,8 +147,6 @@ def reason(activity: Activity) -> str:
 
 def evidence(activity: Activity) -> dict[str, float]:
     kind, amounts, load, usual = activity.concern.kind, activity.amounts, activity.load, activity.usual
-    if activity.concern.judge == "fleet":  # it sees only how often a relation was used
-        return {"requests" if activity.first.terms.app_protocol else "calls": amounts["uses"]}
     if kind is Kind.UNUSUAL_VOLUME:
         return {
             "bytes_per_quarter_hour": round(load.bytes),
@@ -154,6 +154,8 @@ def evidence(activity: Activity) -> dict[str, float]:
         }
     if kind is Kind.UNUSUAL_RATE:
         return {"per_quarter_hour": round(load.uses), "usual_per_quarter_hour": round(usual.uses)}
+    if activity.concern.judge == "fleet":  # it sees only how often a relation was used
+        return {"requests" if activity.first.terms.app_protocol else "calls": amounts["uses"]}
     if activity.first.terms.app_protocol:
         return {"requests": amounts["uses"]} | {
             name: amounts[name] for name in ("points", "confirmed", "refused")
