@@ -56,7 +56,7 @@ class Readings:
 
 
 class CaptureLoop:
-    """Only a save can hold the loop up, and the kernel's buffer bridges that."""
+    """A slow disk can hold the loop up. Live capture sets frames aside meanwhile."""
 
     def __init__(
         self, source: CaptureFiles | LiveCapture, classifier: Classifier, config: AgentConfig
@@ -89,7 +89,14 @@ class CaptureLoop:
         return self._recorder.problem if self._recorder else ""
 
     def run(self, supervision: Supervision) -> None:
-        """Returns when the files end or the service stops."""
+        """Returns when the files end or the service stops. Connections still open are judged first."""
+
+        def goes_on() -> bool:
+            supervision.alive()
+            return not supervision.stopping.is_set()
+
+        if isinstance(self._source, CaptureFiles):
+            self._source.goes_on = goes_on
         try:
             for batch in self._sensor.read(self._recorder or self._source):
                 with self._lock:
@@ -99,15 +106,12 @@ class CaptureLoop:
                         self._shadow.observe(batch)
                 self.readings = self._read(True, batch.clock / SECOND)
                 del batch  # or it would stay in memory while the next one fills
-                supervision.alive()
-                if isinstance(self._source, LiveCapture):
-                    self._rest_if_quiet(supervision)
-                else:
+                if isinstance(self._source, CaptureFiles):
                     self._wait_for_collection(supervision)
-                if supervision.stopping.is_set():
-                    if isinstance(self._source, CaptureFiles):
-                        break
-                    self._source.stop()  # it then hands over the connections that are still open
+                elif not goes_on():
+                    self._source.stop()
+                elif not self._source.has_backlog:
+                    self._rest_if_quiet(supervision)
             for warning in self._source.warnings if isinstance(self._source, CaptureFiles) else ():
                 log.warning("%s", warning)
             log.info("%s", self._sensor.totals())

@@ -28,7 +28,6 @@ from federation.protocol.health import MOST_PROBLEMS, Health, one_line
 from federation.protocol.incident import Incident
 from federation.protocol.mute import first_match
 from runtime.feeds.fanout import Feeds
-from runtime.feeds.metrics import serve_metrics
 from runtime.supervision import Supervision, sole_user_of
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,10 @@ def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> 
         )
         feeds = stack.enter_context(Feeds(config.feeds))
         agent = stack.enter_context(closing(Agent(config, capture, monitor, feeds)))
-        stack.enter_context(serve_metrics(config.feeds, agent.metrics))
+        if config.feeds.metrics_port:
+            from runtime.feeds.metrics import serve_metrics
+
+            stack.enter_context(serve_metrics(config.feeds, agent.metrics))
         release_start_up_pages()
         with supervision.worker("fleet", lambda: agent.work(supervision, exit_when_read)):
             supervision.ready()
@@ -71,7 +73,7 @@ def _source(config: AgentConfig, captures: Sequence[Path], wait: bool) -> Captur
     """A service waits for an interface that is not up yet; at a terminal, that is more likely a typo."""
     if captures:
         return CaptureFiles(captures, bpf=config.capture.filter)
-    return LiveCapture(config.capture.interfaces, config.capture.filter, wait)
+    return LiveCapture(config.capture.interfaces, config.capture.filter, wait, config.capture.buffer_mb << 20)
 
 
 class Agent:

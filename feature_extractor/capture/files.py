@@ -5,12 +5,13 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from feature_extractor.capture.file_filter import FileFilter
 from feature_extractor.capture.frames import MAX_FRAME, NO_TIME, FrameBatch
+from feature_extractor.capture.stoppable import Stopped, open_stoppable
 from feature_extractor.capture.walker import MAX_INTERFACES, Format, Walk, Walker, walk
 from feature_extractor.compiled.layout import SECOND, allocate
 from feature_extractor.decode.wiring import LINK_TYPES
@@ -73,6 +74,7 @@ class CaptureFiles:
         self._filter = FileFilter(bpf, self.batch) if bpf else None
         self.warnings: list[str] = []
         self.on_progress: Callable[[int], object] = lambda bytes_read: None
+        self.goes_on: Callable[[], bool] | None = None  # a service's: False ends the stream as it stands
         self._read_size = min(read_size, MAX_FRAME)
         self._last_ts = 0
         found = [entry for path in paths for entry in self._captures_at(Path(path))]
@@ -80,6 +82,11 @@ class CaptureFiles:
         self.size = sum(path.stat().st_size for start, path in found if start is not None)
 
     def fill(self) -> Iterator[None]:
+        with suppress(Stopped):
+            yield from self._read_files()
+        yield from self._end_capture()
+
+    def _read_files(self) -> Iterator[None]:
         batch, bytes_before = self.batch[0], 0
         undecodable, any_decodable = [], False
         for start, path in self._files:
@@ -103,7 +110,6 @@ class CaptureFiles:
         if undecodable and not any_decodable:
             raise InputError(f"{undecodable[0]}, so no packet could be decoded")
         self.warnings += undecodable
-        yield from self._end_capture()
 
     def _end_capture(self) -> Iterator[None]:
         self.batch["count"] = self.batch["taken"] = self._last_ts = 0
@@ -139,7 +145,10 @@ class CaptureFiles:
         name, piped = _name(path), str(path) == STDIN
         state = allocate(Walker)
         walker, data, step = state[0], self.batch["data"][0], walk.bind(state, self.batch)
-        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as raw:
+        file = sys.stdin.fileno() if piped else path
+        with (
+            open_stoppable(file, self.goes_on) if self.goes_on else open(file, "rb", closefd=not piped) as raw
+        ):
             stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
             outcome, problem, seekable = Walk.NEED_MORE.value, "", raw.seekable()
             while outcome in (Walk.NEED_MORE, Walk.BATCH_FULL):

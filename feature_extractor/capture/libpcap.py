@@ -11,7 +11,8 @@ from feature_extractor.decode.wiring import LINK_TYPES
 from feature_extractor.errors import InputError
 
 SNAP_LENGTH = 1 << 17  # offloading merges segments into frames of 64 KiB and a little more
-_KERNEL_BUFFER = 16 << 20
+# The kernel fills it in blocks of 256 KiB, and moves on at each timeout: a MiB lasts 0.2 s at most.
+KERNEL_BUFFER = 16 << 20
 _BLOCK_TIMEOUT_MS = 50
 DELIVERY_LAG = 5 * _BLOCK_TIMEOUT_MS * SECOND // 2000  # a part-filled block waits up to two timeouts
 _NANOSECONDS = 1
@@ -77,7 +78,7 @@ def compile_filter(handle: ctypes.c_void_p, bpf: str) -> ctypes.Array[ctypes.c_v
 class Handle:
     """One open interface, which never blocks."""
 
-    def __init__(self, interface: str, bpf: str) -> None:
+    def __init__(self, interface: str, bpf: str, buffer_size: int) -> None:
         self._pcap = pcap = library()
         message = ctypes.create_string_buffer(256)
         self._handle = handle = ctypes.c_void_p(pcap.pcap_create(interface.encode(), message))
@@ -85,7 +86,7 @@ class Handle:
             raise InterfaceDown(f"cannot capture on {interface}: {message.value.decode()}")
         pcap.pcap_set_snaplen(handle, SNAP_LENGTH)
         pcap.pcap_set_promisc(handle, 1)
-        pcap.pcap_set_buffer_size(handle, _KERNEL_BUFFER)
+        pcap.pcap_set_buffer_size(handle, buffer_size)
         pcap.pcap_set_timeout(handle, _BLOCK_TIMEOUT_MS)
         pcap.pcap_set_tstamp_precision(handle, _NANOSECONDS)
         try:

@@ -12,6 +12,8 @@ import pandas
 import pytest
 
 from benchmarks.cable import gateway_and_meter, lay_cable
+from feature_extractor.capture import live as live_capture
+from feature_extractor.capture.frames import BATCH_BYTES
 from feature_extractor.capture.libpcap import library
 from feature_extractor.capture.live import LiveCapture
 from feature_extractor.errors import InputError
@@ -158,6 +160,61 @@ def test_what_the_kernel_drops_is_counted(hosts):
     with live.running():
         live.wait_for_packets(20_000)
     assert live.capture.kernel_drops > 0 and live.sensor.totals().read + live.capture.kernel_drops == 20_000
+
+
+@contextmanager
+def stalled(live):
+    """Its reader takes one batch, and no more until the block ends."""
+    batches = live.sensor.read(live.capture)
+    next(batches)
+    yield
+    live.capture.stop()
+    live.batches += batches
+
+
+def send_while_stalled(hosts, live, bursts, cable=0):
+    """Each burst would take a quarter of a kernel buffer of 4 MiB."""
+    tap = live.capture._taps[cable]
+    for burst in range(bursts):
+        wanted = min(tap.backlog_bytes + 700 * 1400, live_capture.MOST_SET_ASIDE)
+        send(hosts, 700, port=1000 + burst, size=1400, cable=cable)
+        wait_for(lambda: tap.backlog_bytes >= wanted)  # noqa: B023
+
+
+def test_a_stalled_reader_loses_nothing_and_gets_it_in_order(hosts):
+    lay_cable(*hosts, 1)
+    live = Watching(hosts[0], ["cable0", "cable1"], bpf="udp", buffer_size=4 << 20)
+    with stalled(live):
+        send_while_stalled(hosts, live, 8, cable=1)
+        send(hosts, port=2000)
+    assert live.capture.kernel_drops == 0 and not live.capture.has_backlog
+    assert [(row["dst_port"], row["src_bytes"]) for row in live.rows] == [
+        *((1000 + burst, 700 * 1400) for burst in range(8)),
+        (2000, 10),
+    ]
+
+
+def test_what_is_set_aside_in_a_stall_has_a_limit(hosts, monkeypatch):
+    monkeypatch.setattr(live_capture, "MOST_SET_ASIDE", 500_000)
+    live = Watching(hosts[0], bpf="udp", buffer_size=4 << 20)
+    with stalled(live):
+        send_while_stalled(hosts, live, 8)
+        time.sleep(0.1)
+        assert live.capture._taps[0].backlog_bytes < 500_000 + BATCH_BYTES
+        send(hosts, 4400, size=1400)
+    assert live.capture.kernel_drops > 0 and live.sensor.totals().read + live.capture.kernel_drops == 10_000
+
+
+def test_an_interface_that_vanishes_in_a_stall_is_missed(hosts):
+    live = Watching(hosts[0], bpf="udp")
+    batches = live.sensor.read(live.capture)
+    next(batches)
+    send_while_stalled(hosts, live, 1)
+    hosts[0].ip("link delete cable0")
+    time.sleep(0.1)
+    wait_for(lambda: next(batches) is not None and live.capture.interfaces_down)
+    batches.close()
+    assert live.sensor.totals().read >= 650
 
 
 @pytest.mark.parametrize("vanishes", [True, False], ids=["vanishes", "goes down"])
