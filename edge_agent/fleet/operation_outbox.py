@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
@@ -150,7 +149,7 @@ def _packed(identifier: str, rows: Operations) -> OperationBatch:
 
 def _texts(rows: Operations, fields: list[str], text_of: Callable[[Any], str]) -> list[str]:
     """The text of each row, worked out once for each distinct value of the fields that it depends on."""
-    keys = repack_fields(rows[fields])
+    keys = rows[fields].astype([(name, rows.dtype[name]) for name in fields])  # with no gaps between them
     _, firsts, places = np.unique(keys.view(f"V{keys.itemsize}"), return_index=True, return_inverse=True)
     texts = [one_line(text_of(row))[:MOST_CHARACTERS] for row in rows[firsts]]
     return np.array(texts, object)[places].tolist()

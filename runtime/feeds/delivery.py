@@ -3,20 +3,28 @@
 import logging
 import queue
 import threading
-from typing import NamedTuple
-
-from prometheus_client import Counter
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from federation.protocol.incident import Severity
 from runtime.feeds.sinks import RefusedError, Sink
+
+if TYPE_CHECKING:
+    from prometheus_client import Counter
 
 QUEUE_LINES = 10_000
 _ROOM: dict[Severity, float] = {"critical": 1, "high": 0.9, "medium": 0.8, "low": 0.7}  # of the queue
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 120)
 FLUSH_SECONDS = 3
 
-LINES = Counter("meterwatch_feed_lines", "Lines by feed: sent, failed or dropped", ["feed", "outcome"])
 log = logging.getLogger(__name__)
+
+
+@cache
+def _line_counts() -> "Counter":
+    from prometheus_client import Counter  # here, since most gateways have no feed
+
+    return Counter("meterwatch_feed_lines", "Lines by feed: sent, failed or dropped", ["feed", "outcome"])
 
 
 class _Item(NamedTuple):
@@ -34,7 +42,7 @@ class Delivery:
         self._failing = False
         self._lines_sent = 0
         self._sent, self._failed, self._dropped = (
-            LINES.labels(name, outcome) for outcome in ("sent", "failed", "dropped")
+            _line_counts().labels(name, outcome) for outcome in ("sent", "failed", "dropped")
         )
         self._thread = threading.Thread(target=self._run, name=f"feed {name}", daemon=True)
         self._thread.start()

@@ -10,7 +10,6 @@ from logging.handlers import RotatingFileHandler, SysLogHandler
 from pathlib import Path
 from typing import Any, Protocol
 
-import urllib3
 from pydantic import AnyUrl
 
 from feature_extractor.errors import InputError
@@ -148,10 +147,14 @@ class Webhook:
     """One POST a line. The signature covers the time of sending, so a receiver can refuse replays."""
 
     def __init__(self, settings: WebhookSettings) -> None:
+        import urllib3  # here, since most gateways have no webhook
+
         self._settings = settings
         self._pool = urllib3.PoolManager(retries=False, timeout=TIMEOUT_SECONDS)
 
     def send(self, line: str, severity: Severity) -> None:
+        from urllib3.exceptions import HTTPError
+
         sent = str(int(time.time()))
         secret = self._settings.secret.get_secret_value().encode()
         headers = {
@@ -162,7 +165,7 @@ class Webhook:
         }
         try:
             status = self._pool.request("POST", str(self._settings.url), body=line, headers=headers).status
-        except urllib3.exceptions.HTTPError as error:
+        except HTTPError as error:
             raise OSError(type(error).__name__) from error  # the message may quote a secret URL
         if status >= 500 or status in (408, 429):
             raise OSError(f"HTTP {status}")
