@@ -1,28 +1,26 @@
-"""Runs a bundle: its network with ONNX Runtime, on one thread, and then its parts."""
+"""Runs a bundle: its network, and then its parts."""
 
-import os
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feature_extractor.columns import COLUMNS
 from feature_extractor.errors import InputError
 from feature_extractor.records.addresses import address_words
 from models.bundle import Bundle
+from models.lean_network import LeanNetwork, is_lean
 from models.lessons import LessonDetector, Mask, Traffic, Verdicts, apply_lessons
-from models.novelty import Novelty
 from models.schema import FLAG_ABOVE, Floats, filled, is_flagged
 from models.services import services_of
 
 if TYPE_CHECKING:
     from feature_extractor.records.batch import RecordBatch
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
-
-import onnxruntime
+    from models.novelty import Novelty
+    from models.onnx_network import OnnxNetwork
 
 ROWS_PER_RUN = 1024  # keeps a small network's activations in cache, and bounds a large one's
-_FATAL_ONLY = 4
 
 __all__ = ["FLAG_ABOVE", "Classifier", "is_flagged", "traffic_of"]
 
@@ -45,34 +43,52 @@ class Classifier:
             for detector in detectors
             if not detector.lesson.draft and (gateway is None or detector.lesson.gateway in ("", gateway))
         ]
-        self._novelties = [Novelty(part, bundle.schema) for part in bundle.parts_of("novelty").values()]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = _FATAL_ONLY
-        try:
-            # The session borrows these buffers.
-            self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(w) for w in bundle.weights.values()]
-            options.add_external_initializers(list(bundle.weights), self._weights)
-            self._session = onnxruntime.InferenceSession(
-                bundle.graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
-            )
-            self.probabilities(np.zeros((1, len(bundle.schema.columns)), np.float32))
-        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            raise InputError(f"the model's graph cannot be run: {' '.join(str(error).split())}") from error
+        self._novelties, self._network = _novelties_of(bundle), _network_of(bundle)
+
+    @cached_property
+    def places_in_record(self) -> NDArray[np.intp]:
+        """Where each of the model's columns is among the sensor's."""
+        return np.array([COLUMNS.index(name) for name in self._names])
 
     def judge(self, batch: "RecordBatch") -> Verdicts:
-        return self.judge_traffic(traffic_of(batch.select(self._names), batch.connections))
+        probabilities = self._run(batch.features, self.places_in_record)
+        if not (self.lessons or self._novelties):
+            return Verdicts.untaught(probabilities)
+        return self._apply_parts(traffic_of(batch.select(self._names), batch.connections), probabilities)
 
     def judge_traffic(self, traffic: Traffic) -> Verdicts:
-        probabilities = self.probabilities(traffic.features)
+        return self._apply_parts(traffic, self.probabilities(traffic.features))
+
+    def probabilities(self, features: Floats) -> Floats:
+        """Of the network alone: [rows, classes], from a matrix in the order of `bundle.schema.columns`."""
+        return self._run(filled(features), np.arange(len(self._names)))
+
+    def _run(self, features: Floats, places: NDArray[np.intp]) -> Floats:
+        result = np.empty((len(features), len(self.bundle.schema.classes)), np.float32)
+        for start in range(0, len(features), ROWS_PER_RUN):
+            rows = slice(start, start + ROWS_PER_RUN)
+            result[rows] = self._network.probabilities(features[rows], places)
+        return result
+
+    def _apply_parts(self, traffic: Traffic, probabilities: Floats) -> Verdicts:
         for novelty in self._novelties:
             novelty.overrule(traffic.features, probabilities)
         return apply_lessons(self.lessons, traffic, probabilities)
 
-    def probabilities(self, features: Floats) -> Floats:
-        """Of the network alone: [rows, classes], from a matrix in the order of `bundle.schema.columns`."""
-        result = np.empty((len(features), len(self.bundle.schema.classes)), np.float32)
-        for start in range(0, len(features), ROWS_PER_RUN):
-            rows = slice(start, start + ROWS_PER_RUN)
-            (result[rows],) = self._session.run(None, {"features": filled(features[rows])})
-        return result
+
+def _novelties_of(bundle: Bundle) -> list["Novelty"]:
+    if not (parts := bundle.parts_of("novelty")):
+        return []
+    from models.novelty import Novelty
+
+    return [Novelty(part, bundle.schema) for part in parts.values()]
+
+
+def _network_of(bundle: Bundle) -> "LeanNetwork | OnnxNetwork":
+    if is_lean(bundle):
+        return LeanNetwork(bundle)
+    try:
+        from models.onnx_network import OnnxNetwork
+    except ImportError as error:
+        raise InputError(f"a {bundle.architecture.name} model needs the package onnxruntime") from error
+    return OnnxNetwork(bundle)

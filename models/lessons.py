@@ -116,6 +116,10 @@ class Verdicts:
     probabilities: Floats  # [rows, classes]
     lessons: NDArray[np.intp] = field(repr=False)  # which of `Classifier.lessons` flagged it, or NO_LESSON
 
+    @classmethod
+    def untaught(cls, probabilities: Floats) -> Self:
+        return cls(probabilities, np.full(len(probabilities), NO_LESSON))
+
     @property
     def flagged(self) -> Mask:
         return is_flagged(self.probabilities)
@@ -127,8 +131,8 @@ class Verdicts:
 
 def apply_lessons(detectors: list[LessonDetector], traffic: Traffic, probabilities: Floats) -> Verdicts:
     """Changes the network's `probabilities` in place. Excuses come last, as they hold for lessons too."""
-    verdicts = Verdicts(probabilities, np.full(len(probabilities), NO_LESSON))
-    present = set(np.unique(traffic.services).tolist()) if detectors else set()
+    verdicts = Verdicts.untaught(probabilities)
+    present = set(traffic.services.tolist()) if detectors else set()
     relevant = [
         (number, detector)
         for number, detector in enumerate(detectors)

@@ -22,7 +22,9 @@ class PacketScope:
 
     @classmethod
     def of(cls, incident: Incident) -> Self:
-        ends = (incident.src_ip, incident.sources), (incident.dest_ip, incident.targets)
+        ends = [(incident.src_ip, incident.sources), (incident.dest_ip, incident.targets)]
+        if incident.kind == "binding-changed":  # the forged claims do not carry the impersonator's address
+            ends = ends[1:]
         addresses = tuple(address for address, count in ends if count <= 1)
         one_port = incident.ports <= 1 and incident.protocol in (TCP, UDP)
         return cls(

@@ -92,7 +92,10 @@ def test_a_failed_save_leaves_the_last_good_model(bundle, tmp_path, monkeypatch)
 
 def test_serving_and_aggregating_import_nothing_heavy():
     code = """
-import os, sys, models.scores, federation.learning.aggregation
-print(os.environ["ORT_DISABLE_TELEMETRY"], {"torch", "onnx", "pandas", "sklearn"} & sys.modules.keys())
+import os, sys, models.scores, models.pretrained, federation.learning.aggregation
+models.scores.Classifier(models.pretrained.shipped_bundle())
+print({"torch", "onnx", "onnxruntime", "pandas", "sklearn"} & sys.modules.keys())
+import models.onnx_network
+print(os.environ["ORT_DISABLE_TELEMETRY"])
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 set()\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n1\n"

@@ -129,8 +129,8 @@ _OF_KIND = {
         "look for data being copied out."
     ),
     "binding-changed": (
-        "Another device now answers for this address. Unless the device was replaced, this is spoofing, and "
-        "its traffic can be read or changed."
+        "Another device now answers for the target's address. Unless the device was replaced, this is "
+        "spoofing, and its traffic can be read or changed."
     ),
     "rogue-dhcp": f"A device that was not here before hands out addresses. {_IN_THE_MIDDLE}",
     "rogue-router": f"A device that was not here before offers itself as a router. {_IN_THE_MIDDLE}",

@@ -9,8 +9,9 @@ from models.architecture import ARCHITECTURES, COMPACT, DNN, LEAN, TRANSFORMER
 from models.datasets.nsl_kdd import NSL_KDD
 from models.datasets.unsw_nb15 import UNSW_NB15
 from models.inference import ROWS_PER_RUN, Classifier
+from models.onnx_network import OnnxNetwork
 from models.samples import Samples
-from models.schema import octaves
+from models.schema import filled, octaves
 from models.training.encoders import build_encoder, measured_ranges
 from models.training.fit import initial_bundle, train
 from models.training.networks import restore_network, untrained_bundle
@@ -33,7 +34,25 @@ def test_the_graph_computes_what_was_trained(architecture, schema):
     served = Classifier(bundle).probabilities(features)
     assert expected.std(axis=0).max() > 0.01
     assert np.allclose(served, expected, atol=1e-3)
+    by_graph = OnnxNetwork(bundle).probabilities(filled(features), np.arange(len(schema.columns)))
+    assert np.allclose(by_graph, expected, atol=1e-3)
     assert np.array_equal(served[0], served[1])  # missing and negative both read as zero
+
+
+def test_columns_that_are_zero_throughout_change_no_answer():
+    samples = toy_samples().select(NUMBERS_ONLY)
+    classifier = Classifier(initial_bundle(samples, LEAN))
+    sparse = samples.features[:9].copy()
+    sparse[:, ::2], sparse[0] = 0, 0
+    among_others = classifier.probabilities(np.vstack([sparse, np.ones_like(sparse)]))[:9]
+    assert np.allclose(classifier.probabilities(sparse), among_others, atol=1e-6)
+    assert np.allclose(classifier.probabilities(sparse[:1]), among_others[:1], atol=1e-6)
+
+
+def test_weights_that_contradict_the_architecture_are_refused():
+    bundle = initial_bundle(toy_samples().select(NUMBERS_ONLY), LEAN)
+    with pytest.raises(InputError, match="do not fit its architecture"):
+        Classifier(replace(bundle, architecture=replace(LEAN, widths=(48,))))
 
 
 def test_no_rows_give_no_answers():

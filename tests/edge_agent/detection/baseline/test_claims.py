@@ -7,6 +7,7 @@ from scapy.layers.inet6 import ICMPv6ND_NA, ICMPv6ND_RA, ICMPv6NDOptDstLLAddr, I
 from scapy.layers.l2 import ARP, Ether
 from scapy.utils import wrpcap
 
+from federation.protocol.packet_scope import PacketScope
 from tests.detecting import START, incidents_in, kinds, new_detector
 from tests.edge_agent.detection.baseline.small_site import METERS
 
@@ -68,6 +69,7 @@ def test_taking_over_a_live_address_needs_no_learning_period(tmp_path):
     assert incident.summary == (
         f"10.0.0.66 claimed 10.0.0.1 for its hardware ({station(2)}): {station(1)} had it"
     )
+    assert PacketScope.of(incident).addresses == ("10.0.0.1",)
 
 
 def test_one_station_that_takes_many_addresses_is_one_incident(tmp_path):
@@ -77,6 +79,8 @@ def test_one_station_that_takes_many_addresses_is_one_incident(tmp_path):
     (incident,) = on_link(tmp_path, frames, 24)
     assert incident.summary.startswith("10.0.0.66 claimed the addresses of 10.0.0.1 and 2 other hosts")
     assert (incident.sources, incident.targets) == (1, 3)
+    scope = PacketScope.of(incident)
+    assert (scope.addresses, scope.protocol) == ((), 0)  # all ARP
 
 
 def test_no_victim_is_taken_for_an_impersonator_without_an_address(tmp_path):
