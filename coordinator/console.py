@@ -1,5 +1,6 @@
 """The threads that serve operators: the web console, the feeds, sensor alerts and retention."""
 
+import gc
 import logging
 import ssl
 import sys
@@ -32,6 +33,9 @@ RETENTION_SECONDS = 600
 # A request gives up the interpreter at every row it reads. At the default of 5 ms, a busy ingest thread would
 # keep it that long each time.
 SWITCH_SECONDS = 0.0002
+# More than a batch of messages or a page holds, since those are freed without the collector. At the default
+# of 700 it takes a tenth of ingest's time, and often holds up all threads to go through every object.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,7 @@ class Console:
         settings, supervision = self._config.console, self._supervision
         app = create_app(Backend(self._database, self._config, supervision.stopping, self.status))
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         with ExitStack() as stack:
             stack.enter_context(self._feeds)
             stack.enter_context(serve_collector(settings.feeds, FleetMetrics(self._database)))

@@ -42,8 +42,9 @@ _STEP_SECONDS = 0.25
 _SUMMING_SECONDS = 1
 _FOLDING_SECONDS = 10
 _CREDENTIAL_SECONDS = 30 * 86400  # how often our own certificates are issued afresh
-_BATCH_MESSAGES = 256  # inflated, so many can take as much memory as the inbox
-_SMALL_BATCH_BYTES = 100_000  # 64 heartbeats or single incidents stay below it
+# Some 500 small messages share a transaction's fixed cost, and large ones keep no other writer waiting long.
+# Inflated, a batch can take as much memory as the inbox.
+_BATCH_BYTES = 500_000
 _INBOX_BYTES = 512 * 2**20
 _OUTGOING_MESSAGES = 50_000
 
@@ -98,7 +99,7 @@ class Service:
                 old_link.close()
             self._call_roll_if_reconnected()
             self._count_shed()
-            if received := self._receive():
+            if received := self._link.receive(_STEP_SECONDS, _BATCH_BYTES):
                 self._ingest(self._verifier.authentic(received, time.monotonic()))
         except (DBAPIError, InputError, OSError) as error:  # gateways send it all again
             self._log_once(error)
@@ -148,6 +149,7 @@ class Service:
             [("$share/meterwatch/" if broker.shared_subscription else "") + topics.up("+")],
             inbox_bytes=_INBOX_BYTES,
             outgoing_messages=_OUTGOING_MESSAGES,
+            is_busy=True,
         )
         self._stamp, self._connections, self._shed = stamp, 0, 0
 
@@ -156,13 +158,6 @@ class Service:
             with self._database.read() as connection:
                 self._send([Outgoing(None, RollCall(spread_seconds=spread_seconds(connection)))])
             self._connections = connections
-
-    def _receive(self) -> list[tuple[str, bytes]]:
-        """Small messages share a transaction's fixed cost. Large ones must not keep other writers waiting."""
-        received = self._link.receive(_STEP_SECONDS)
-        if sum(len(payload) for _, payload in received) < _SMALL_BATCH_BYTES:
-            received += self._link.receive(0, _BATCH_MESSAGES - len(received))
-        return received
 
     def _count_shed(self) -> None:
         shed = self._link.shed + self._link.unsent

@@ -10,13 +10,14 @@ import prometheus_client
 from pydantic import ValidationError
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from coordinator.incidents.bulk_insert import insert_rows, update_incidents
 from coordinator.incidents.mutes import MuteList, count_hidden
 from coordinator.incidents.reports import believable, stored_form
 from coordinator.incidents.time_counts import TallyChanges
 from coordinator.store import change_counter
 from coordinator.store.addresses import address_key
+from coordinator.store.bulk import among, insert_rows, update_rows
 from coordinator.store.database import upsert
+from coordinator.store.index_hints import prefer_indexes
 from coordinator.store.search_terms import Traits, figures_of_report, traits_of
 from coordinator.store.tables.incidents import Figure, IncidentRow, Note, Signature, Status
 from federation.protocol.incident import Category, Incident, Severity
@@ -113,8 +114,9 @@ class _Batch:
             select(row.key, row.number, row.revision, row.time, row.status, row.mute_id)
             .add_columns(Signature.category, Signature.severity)
             .join(Signature, Signature.id == row.signature)
-            .where(row.key.in_(list(self._reports)))
+            .where(among(self._connection, row.key, self._reports))
         )
+        prefer_indexes(self._connection)
         return {stored.key: stored for stored in self._connection.execute(query)}
 
     def _mute_of(self, report: _Report) -> int | None:
@@ -152,7 +154,7 @@ class _Batch:
             self._tallies.add(stored.time, stored.category, -1)
         if status != "muted":
             self._tallies.add(stored.time, report.incident.category, 1)
-        self._revised.append(report.columns | {"number": stored.number, "status": status, "mute_id": mute_id})
+        self._revised.append({"number": stored.number, "status": status, "mute_id": mute_id} | report.columns)
         return status
 
     def _add_figures(self, number: int, incident: Incident) -> None:
@@ -168,9 +170,9 @@ class _Batch:
         signatures = [each._asdict() for each in {report.traits for report in self._reports.values()}]
         connection.execute(upsert(connection, Signature).on_conflict_do_nothing(), signatures)
         insert_rows(connection, IncidentRow, self._added)
-        update_incidents(connection, self._revised)
+        update_rows(connection, IncidentRow, self._revised)
         if revised := [row["number"] for row in self._revised]:
-            connection.execute(delete(Figure).where(Figure.incident.in_(revised)))
+            connection.execute(delete(Figure).where(among(connection, Figure.incident, revised)))
         insert_rows(connection, Figure, self._figures)
         if self._notes:
             connection.execute(insert(Note), self._notes)

@@ -13,6 +13,7 @@ from coordinator.fleet.deliveries import send_mutes
 from coordinator.fleet.sites import gateways_at, site_spelling
 from coordinator.incidents.kinds import class_of_kind
 from coordinator.store import change_counter
+from coordinator.store.bulk import among
 from coordinator.store.fields import Form, Line, Moment, Network, NotFoundError, View
 from coordinator.store.paging import Page, PageRequest, newest_first
 from coordinator.store.tables.fleet import Agent
@@ -188,8 +189,10 @@ class MuteList:
                 self._by_gateway[row.gateway].append(_mute(row))
             else:
                 self._by_site[row.site and row.site.casefold()].append(_mute(row))
-        sites = select(Agent.id, Agent.site).where(true() if agent_ids is None else Agent.id.in_(agent_ids))
-        self._site_of = dict(connection.execute(sites).all()) if self._by_site else {}
+        self._site_of: dict[str, str] = {}
+        if self._by_site:
+            these = true() if agent_ids is None else among(connection, Agent.id, agent_ids)
+            self._site_of = dict(connection.execute(select(Agent.id, Agent.site).where(these)).all())
 
     def of(self, agent_id: str) -> Iterator[Mute]:
         yield from self._by_gateway.get(agent_id, ())

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic_core import from_json
 from sqlalchemy import Connection, select
 
+from coordinator.store.bulk import among
 from coordinator.store.fields import LAST_MOMENT, NotFoundError
 from coordinator.store.tables.incidents import IncidentRow, Status, Verdict
 from federation.protocol.incident import MOST_STEPS, Incident
@@ -100,7 +101,7 @@ def load_incidents(connection: Connection, numbers: Sequence[int]) -> list[Store
     """In the order of `numbers`, leaving out those that do not exist."""
     query = select(IncidentRow.report, *(getattr(IncidentRow, name) for name in _ADDED))
     found = {}
-    for row in connection.execute(query.where(IncidentRow.number.in_(numbers))):
+    for row in connection.execute(query.where(among(connection, IncidentRow.number, numbers))).all():
         added = dict(zip(_ADDED, row[1:], strict=True))
         found[row.number] = _STORED.validate_python(from_json(row.report) | added)
     return [found[number] for number in numbers if number in found]

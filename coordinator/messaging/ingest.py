@@ -6,11 +6,12 @@ Any coordinator process can take any message.
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import select
 
 from coordinator.fleet.exchange import REFUSED, Exchange, Received
 from coordinator.messaging.handlers import HEARTBEAT_HANDLERS, SUBMISSION_HANDLERS
 from coordinator.store import change_counter
+from coordinator.store.bulk import among, as_dicts, update_rows
 from coordinator.store.tables.fleet import Agent
 from federation.protocol.message_base import Submission
 from federation.protocol.messages import Heartbeat, Receipt, Renew, Stale, Upward
@@ -48,24 +49,25 @@ def ingest(exchange: Exchange, messages: Received[Upward]) -> None:
 
 
 def _locked_gateways(exchange: Exchange, names: set[str]) -> dict[str, _Gateway]:
-    columns = Agent.id.label("name"), Agent.heartbeat_sequence, Agent.quota_whole_at, Agent.recent_runs
-    enrolled = select(*columns).where(Agent.id.in_(names), Agent.revoked_at.is_(None))
-    rows = exchange.connection.execute(enrolled.order_by(Agent.id).with_for_update(key_share=True))
-    return {row.name: row._asdict() for row in rows}
+    connection = exchange.connection
+    columns = Agent.id, Agent.heartbeat_sequence, Agent.quota_whole_at, Agent.recent_runs
+    enrolled = select(*columns).where(among(connection, Agent.id, names), Agent.revoked_at.is_(None))
+    rows = connection.execute(enrolled.order_by(Agent.id).with_for_update(key_share=True))
+    return {gateway["id"]: gateway for gateway in as_dicts(rows)}
 
 
 def _save(exchange: Exchange, gateways: list[_Gateway]) -> None:
     """With one statement for all the gateways that changed the same columns."""
     alike = defaultdict(list)
     for gateway in gateways:
-        alike[frozenset(gateway)].append(gateway)
+        alike[tuple(gateway)].append(gateway)
     for rows in alike.values():
-        exchange.connection.execute(update(Agent).where(Agent.id == bindparam("name")), rows)
+        update_rows(exchange.connection, Agent, rows)
 
 
 def _accept_heartbeat(exchange: Exchange, gateway: _Gateway, beat: Heartbeat) -> bool:
     if beat.sequence <= gateway["heartbeat_sequence"]:
-        exchange.answer(gateway["name"], Stale(sequence=gateway["heartbeat_sequence"]))
+        exchange.answer(gateway["id"], Stale(sequence=gateway["heartbeat_sequence"]))
         return False
     needs_upgrade = beat.health.needs_upgrade or beat.bundle_format < BUNDLE_FORMAT
     gateway.update(
@@ -80,7 +82,7 @@ def _accept_heartbeat(exchange: Exchange, gateway: _Gateway, beat: Heartbeat) ->
     )
     _note_run(gateway, beat.run, exchange.now)
     if beat.terms != exchange.terms:
-        exchange.answer(gateway["name"], Renew())
+        exchange.answer(gateway["id"], Renew())
     return True
 
 
@@ -102,7 +104,7 @@ def _accept_submission(exchange: Exchange, gateway: _Gateway, message: Submissio
     if owed_seconds >= _HOUR:
         gateway.update(quota_whole_at=now + owed_seconds, throttled_at=now)
         REFUSED.labels("over quota").inc()
-        exchange.postpone(gateway["name"], message, owed_seconds - _HOUR + 1)
+        exchange.postpone(gateway["id"], message, owed_seconds - _HOUR + 1)
         return False
     cost_seconds = message.reports * _HOUR / exchange.config.ingest.incidents_per_hour
     gateway["quota_whole_at"] = now + owed_seconds + cost_seconds

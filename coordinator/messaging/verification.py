@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from sqlalchemy import select
 
 from coordinator.fleet.exchange import REFUSED
+from coordinator.store.bulk import among
 from coordinator.store.database import Database
 from coordinator.store.tables.fleet import Agent
 from federation.protocol import topics
@@ -47,9 +48,9 @@ class Verifier:
         names = {topics.sender(topic) for topic, _ in received}
         with self._database.read() as connection:
             enrolled = select(Agent.id, Agent.public_key).where(
-                Agent.id.in_(names), Agent.revoked_at.is_(None)
+                among(connection, Agent.id, names), Agent.revoked_at.is_(None)
             )
-            keys = {row.id: row.public_key for row in connection.execute(enrolled)}
+            keys = dict(connection.execute(enrolled).all())
         messages = []
         for topic, payload in received:
             name = topics.sender(topic)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, get_args
 
 from pydantic import Field
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, func, select
 
 from coordinator.fleet.exchange import Exchange, Received
 from coordinator.incidents.reports import believable
@@ -14,6 +14,7 @@ from coordinator.metering.listing import unindexed
 from coordinator.metering.meter_events import EVENT_SECONDS, record_events
 from coordinator.metering.operations import Outcome
 from coordinator.store import change_counter
+from coordinator.store.bulk import among, insert_rows
 from coordinator.store.index_hints import prefer_indexes
 from coordinator.store.tables.inventory import OperationRow
 from federation.protocol.audit_event import AuditEvent, MeterAction
@@ -46,7 +47,7 @@ def take_operations(exchange: Exchange, received: Received[OperationBatches]) ->
         if rows:
             rows.sort(key=lambda row: row["gateway_time"])
             _sum_into_events(exchange.connection, agent_id, rows, exchange.now)
-            exchange.connection.execute(insert(OperationRow), rows)
+            insert_rows(exchange.connection, OperationRow, rows)
 
 
 def _rows(agent_id: str, batch: OperationBatch, now: float) -> Iterator[_Row]:
@@ -111,7 +112,7 @@ def _last_asked(connection: Connection, agent_id: str, work: list[_Row]) -> dict
         (row.agent_id == agent_id) & (row.client_ip == first["client_ip"]) & (row.action == first["action"])
     )
     recent = row.time.between(first["time"] - EVENT_SECONDS, work[-1]["time"])
-    of_these = row.device.in_({each["device"] for each in work})
+    of_these = among(connection, row.device, {each["device"] for each in work})
     query = select(row.device, func.max(row.gateway_time)).where(of_these, recent, unindexed(same))
     prefer_indexes(connection)
     return dict(connection.execute(query.group_by(row.device)).all())

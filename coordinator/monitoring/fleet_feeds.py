@@ -13,7 +13,9 @@ from sqlalchemy import Connection, func, select
 
 from coordinator.incidents.intake import incident_key
 from coordinator.monitoring.feed_events import SOURCES, Sites
+from coordinator.store.bulk import among
 from coordinator.store.database import Database, upsert
+from coordinator.store.index_hints import prefer_indexes
 from coordinator.store.tables.feeds import FeedPosition
 from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.incidents import IncidentRow
@@ -41,8 +43,9 @@ class FleetFeeds:
         numbers: dict[bytes, int] = {}
         with self._database.read() as connection:
             site_of = _sites(connection)
+            prefer_indexes(connection)
             for start in range(0, len(keys), _CHUNK):
-                known = IncidentRow.key.in_(keys[start : start + _CHUNK])
+                known = among(connection, IncidentRow.key, keys[start : start + _CHUNK])
                 numbers |= dict(
                     connection.execute(select(IncidentRow.key, IncidentRow.number).where(known)).all()
                 )

@@ -1,7 +1,7 @@
 """A connection to the MQTT broker that keeps itself up, and hands messages over through a bounded inbox.
 
 The broker's acknowledgement proves nothing and it keeps no session for us: whatever matters is sent
-again until the other end has answered it.
+again until the other end has answered it. So a busy end can do without acknowledgements.
 """
 
 import logging
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _KEEPALIVE_SECONDS = 270  # above the usual heartbeat, so that a metered link carries no pings
 _UNACKNOWLEDGED_MS = 90_000  # a cellular link dies silently: give it up long before TCP would
 _BYTES_PER_ENTRY = 500  # what an empty message costs us in memory
+_SMALL_BYTES = 1000  # receipts stay below it
 
 
 class Link:
@@ -37,7 +38,13 @@ class Link:
         *,
         inbox_bytes: int,
         outgoing_messages: int,
+        is_busy: bool = False,
     ) -> None:
+        """A busy link acknowledges nothing, and asks for no acknowledgement of small messages.
+
+        Large ones still have it, as only then does the broker limit the bytes that wait for a slow gateway.
+        On a gateway's link acknowledgements stand in for pings.
+        """
         self.connected = False
         self.connections = 0  # rises each time we have connected and subscribed
         self.problem = "not connected yet"
@@ -45,7 +52,8 @@ class Link:
         self.shed = 0  # messages that found the inbox full
         self.unsent = 0  # messages that were too large, or found the outgoing queue full
         self._address = address
-        self._subscriptions = [(topic, 1) for topic in subscriptions]
+        self._subscriptions = [(topic, 0 if is_busy else 1) for topic in subscriptions]
+        self._is_busy = is_busy
         self._inbox: deque[tuple[str, bytes]] = deque()
         self._room = inbox_bytes
         self._arrival = threading.Condition()
@@ -76,18 +84,22 @@ class Link:
             return False
         if not self.connected:
             return False
-        result = self._client.publish(topic, payload, qos=1).rc
+        qos = 0 if self._is_busy and len(payload) < _SMALL_BYTES else 1
+        result = self._client.publish(topic, payload, qos).rc
         self.unsent += result == mqtt.MQTT_ERR_QUEUE_SIZE
         return result == mqtt.MQTT_ERR_SUCCESS
 
-    def receive(self, seconds: float, most: int = 64) -> list[tuple[str, bytes]]:
-        """Topics and payloads, as soon as there are any."""
+    def receive(self, seconds: float, enough_bytes: int = 32_000) -> list[tuple[str, bytes]]:
+        """Topics and payloads, as soon as there are any. It stops at the one that makes enough."""
         if not self._closed and self._client.loop_start() == mqtt.MQTT_ERR_SUCCESS:
             log.error("the MQTT client had stopped, and was started again")
         with self._arrival:
             self._arrival.wait_for(lambda: self._inbox, seconds)
-            messages = [self._inbox.popleft() for _ in range(min(most, len(self._inbox)))]
-            self._room += sum(len(payload) + _BYTES_PER_ENTRY for _, payload in messages)
+            messages, taken = [], 0
+            while self._inbox and taken < enough_bytes:
+                messages.append(self._inbox.popleft())
+                taken += len(messages[-1][1]) + _BYTES_PER_ENTRY
+            self._room += taken
         return messages
 
     def close(self) -> None:
