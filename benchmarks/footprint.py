@@ -1,4 +1,5 @@
-"""A live, enrolled agent on one core: its CPU on a quiet link, then its drops and memory while it trains.
+"""A live, enrolled agent on one core: its CPU on a quiet link, its drops and memory while it trains, and
+its memory in a flood.
 
     sudo python -m benchmarks.footprint [--seconds 30] [--rate 20000]
 
@@ -12,6 +13,7 @@ import random
 import socket
 import sys
 import time
+from collections import Counter
 from ipaddress import IPv4Address
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +33,7 @@ from models.pretrained import validation_samples
 from models.samples import Samples
 
 _PACKETS_PER_POLL = 12  # about
+_FLOODED_HOSTS = 300_000  # more than any table holds
 
 
 class HeadEnd:
@@ -75,6 +78,27 @@ def seconds_to_yield(trainer: psutil.Process) -> float:
     return time.monotonic() - start
 
 
+def flood(rate: int) -> None:
+    """Each datagram goes to another of the loopback's addresses, so it is a new connection and a new host."""
+    with socket.socket(type=socket.SOCK_DGRAM) as sender, socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("", 0))
+        start, first, port = time.monotonic(), IPv4Address("127.16.0.1"), listener.getsockname()[1]
+        for number in range(_FLOODED_HOSTS):
+            if (ahead := start + number / rate - time.monotonic()) > 0.002:
+                time.sleep(ahead)
+            sender.sendto(b"anyone?", (str(first + number), port))
+
+
+def memory_by_kind(process: psutil.Process) -> str:
+    kinds: Counter[str] = Counter()
+    for part in process.memory_maps():
+        kinds["the kernel's buffer" if part.path.startswith("socket:") else "code"] += (
+            part.rss - part.anonymous
+        )
+        kinds["data"] += part.anonymous
+    return ", ".join(f"{kind} {size / 1e6:.0f} MB" for kind, size in kinds.most_common())
+
+
 def give_something_to_teach(folder: Path) -> None:
     """A lesson takes more memory than a round at rest, so it imports labels that the model disagrees with."""
     rows = validation_samples()
@@ -111,7 +135,13 @@ def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
     print("of their one core: sensor {:.0%}, trainer {:.0%}".format(*shares))
     print("peak memory: sensor {:.0f} MB, trainer {:.0f} MB, together {:.0f} MB".format(*peaks, sum(peaks)))
     print(f"slowest of five yields to a burst: {max(seconds_to_yield(trainer) for _ in range(5)):.2f} s")
-    sys.exit(bool(last.dropped or reached < rate))
+
+    flood(rate)
+    time.sleep(3)
+    dropped = health().dropped
+    print(f"in a flood: {dropped - last.dropped:,} dropped, peak memory {peak_megabytes(agent):.0f} MB")
+    print(f"resident after it: {memory_by_kind(agent)}")
+    sys.exit(bool(dropped or reached < rate))
 
 
 def main() -> None:
