@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -104,7 +105,7 @@ def encode_pcapng(encoder: _Encoder, batch: FrameBatch) -> int:
     return at
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PacketBlocks:
     ends: NDArray[Any]
     words: NDArray[np.uint32]
@@ -114,7 +115,14 @@ class PacketBlocks:
         return self.ends.nbytes + self.words.nbytes
 
     def pick(self, wanted: NDArray[np.bool_]) -> bytes:
-        return self.words[np.repeat(wanted, self.ends["words"])].tobytes()
+        """Copies runs of frames, so that picking a few costs little."""
+        edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
+        runs, words = self._starts[edges].reshape(-1, 2).tolist(), self.words.data
+        return b"".join([words[start:end] for start, end in runs])
+
+    @cached_property
+    def _starts(self) -> NDArray[np.int32]:
+        return np.append(np.int32(0), self.ends["words"]).cumsum(dtype=np.int32)
 
 
 class PcapngEncoder:
@@ -128,6 +136,10 @@ class PcapngEncoder:
         """A copy of what the batch holds now."""
         blocks = self._state["blocks"][: self._encode()]
         return PacketBlocks(self._state["ends"][: self._batch["count"]].copy(), blocks.view(np.uint32).copy())
+
+    def pass_over(self, last_ts: int) -> None:
+        """Instead of `encode`. A later frame that has no time takes that of the last one before it."""
+        self._state["last_ts"] = last_ts
 
     def interfaces(self) -> list[bytes]:
         """A block for each link type that has been met so far."""

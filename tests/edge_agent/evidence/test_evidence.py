@@ -105,3 +105,18 @@ def test_a_folder_that_cannot_be_written_is_a_problem_and_no_crash(tmp_path):
     (tmp_path / "evidence").write_text("in the way")
     recorder.follow([the_scan()])
     assert "cannot write evidence" in recorder.problem
+
+
+def test_many_incidents_get_what_each_would_alone_however_the_capture_is_read(tmp_path):
+    capture = scan_capture(tmp_path / "day.pcap")
+    incidents = [
+        the_scan(id=f"{number:032x}", src_ip=source, first_seen=START + 15 + number, last_seen=START + 28)
+        for number, source in enumerate([SCANNER, BYSTANDER, "10.9.9.9"] * 4)
+    ]
+    for folder in (together := tmp_path / "together", alone := tmp_path / "alone"):
+        folder.mkdir()
+    write_evidence(CaptureFiles([capture], read_size=1000), incidents, together)
+    for one in incidents:
+        write_evidence(CaptureFiles([capture]), [one], alone)
+    files = {path.name: path.read_bytes() for path in together.iterdir()}
+    assert len(files) == 8 and files == {path.name: path.read_bytes() for path in alone.iterdir()}
