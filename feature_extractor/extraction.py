@@ -23,7 +23,6 @@ def read_batches(*captures: str | os.PathLike[str]) -> Iterator[RecordBatch]:
 
 def read_frame(*captures: str | os.PathLike[str]) -> "pandas.DataFrame":
     """All final records, in the order of their first packets."""
-    import pandas
+    from feature_extractor.records.data_frame import frame_by_time
 
-    frame = pandas.concat([batch.to_frame() for batch in read_batches(*captures)])
-    return frame.sort_values("ts", kind="stable", ignore_index=True)
+    return frame_by_time(read_batches(*captures))

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feature_extractor.columns import COLUMNS, KDD_COLUMNS
-from feature_extractor.compiled.layout import SECOND, allocate
+from feature_extractor.compiled.layout import allocate
 from feature_extractor.protocols.operation import Identity, Operation
-from feature_extractor.records.addresses import address_text
 from feature_extractor.records.events import Event
-from feature_extractor.records.vocabulary import CATEGORIES
 
 if TYPE_CHECKING:
     import pandas
@@ -50,21 +48,6 @@ class RecordBatch:
 
     def to_frame(self) -> "pandas.DataFrame":
         """The columns that `meterwatch extract` writes."""
-        import pandas
+        from feature_extractor.records.data_frame import frame_of
 
-        return pandas.DataFrame({name: self._series(name) for name in TABLE_COLUMNS})
-
-    def _series(self, name: str) -> Any:
-        import pandas
-
-        if name == "ts":
-            return self.connections["ts"] // 1000 / (SECOND // 1000)
-        if name.endswith("_ip"):
-            return pandas.array(list(map(address_text, self.connections[name[:3]].tolist())), dtype="str")
-        if name in (self.connections.dtype.names or ()):
-            return self.connections[name].astype(np.int64)
-        if name in CATEGORIES:
-            return pandas.Categorical.from_codes(self.column(name).astype(int), CATEGORIES[name])
-        if name.endswith("_rate"):
-            return self.column(name).astype(float).round(2)
-        return self.column(name).astype(np.int64)
+        return frame_of(self)
