@@ -10,14 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import IO
 
 BYTES = "byte"
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_DRAWINGS = 1.0, 0.2
 _SECONDS_BEFORE_LINE, _MOST_SECONDS_BETWEEN_LINES = 2.0, 60.0
 _SECONDS_BEFORE_UNCOUNTED_LINE = 10.0  # so that bad input still gets just one line on a slow machine
+_WIPE_LINE = b"\r\x1b[2K"
 
 _tasks: list["Task"] = []  # those under way, the innermost last
-drawing = threading.Lock()  # nothing is drawn while the command holds it
+_drawing = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -75,6 +77,16 @@ def progress(label: str, total: int | None = None, unit: str = "") -> Iterator[T
         _tasks[:] = [other for other in _tasks if other is not task]
 
 
+@contextmanager
+def bar_aside(output: IO[bytes]) -> Iterator[None]:
+    """For writing whole lines while work goes on. They may be for the same screen, or for a pager on it."""
+    with _drawing:
+        if _is_terminal() and output.isatty():
+            output.write(_WIPE_LINE)
+        yield
+        output.flush()
+
+
 def _is_terminal() -> bool:
     return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
@@ -88,7 +100,7 @@ def _show(outermost: Task, finished: threading.Event) -> None:
 
 
 def _log(task: Task) -> None:
-    with drawing:
+    with _drawing:
         sys.stderr.write(f"{task}\n")
 
 
@@ -103,7 +115,7 @@ def _write_lines(outermost: Task, finished: threading.Event) -> None:
 
 
 def _draw_bar(finished: threading.Event) -> None:
-    with drawing:
+    with _drawing:
         from rich.console import Console
         from rich.live import Live
         from rich.progress_bar import ProgressBar
@@ -116,7 +128,7 @@ def _draw_bar(finished: threading.Event) -> None:
         live.start()
     try:
         while not finished.is_set():
-            with drawing:
+            with _drawing:
                 task, line = _tasks[-1], Table.grid(padding=(0, 1))
                 bar = ProgressBar(task.total or None, task.done, width=20)
                 line.add_row(bar, Text(str(task), no_wrap=True, overflow="ellipsis"))
@@ -128,8 +140,10 @@ def _draw_bar(finished: threading.Event) -> None:
 
 def _leave_to_parent() -> None:
     sys.stderr = getattr(sys.stderr, "rich_proxied_file", sys.stderr)
-    drawing.release()
+    _drawing.release()
 
 
 # A worker that was forked in the middle of a drawing would inherit locks that nobody releases.
-os.register_at_fork(before=drawing.acquire, after_in_parent=drawing.release, after_in_child=_leave_to_parent)
+os.register_at_fork(
+    before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_leave_to_parent
+)

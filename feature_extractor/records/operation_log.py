@@ -1,89 +1,108 @@
-"""Operations as CSV or JSON lines. Each distinct value is put into words once, however many rows have it."""
+"""Operations as CSV or JSON lines. A device or object is put into words once, however many rows have it."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feature_extractor.compiled.layout import SECOND
 from feature_extractor.protocols.operation import Action, AppProtocol, Outcome
 from feature_extractor.records import cells
-from feature_extractor.records.addresses import address_text
 from feature_extractor.records.operation_text import device_text, object_text
+from feature_extractor.records.sheet import ADDRESS, MOST_ROWS, MOST_WORDS, WORD, Sheet
 
 Operations = NDArray[Any]
-Keys = NDArray[np.int64]
-# A key that is equal where the column's values are, and its value in one row.
-Column = tuple[Callable[[Operations], Keys], Callable[[Any], object]]
-_MOST_REMEMBERED = 1 << 17  # cells of one column: a large site's devices
-_ODD = np.int64(-0x61C8864680B583EB)
-_THREE_DIGITS = np.array([f"{number:03}" for number in range(1000)], object)
+Integers = NDArray[np.int64]
+
+_WHOLE, _MICROSECONDS = 0, 6
+_NOTATIONS = {
+    "ts": _MICROSECONDS, "src_ip": ADDRESS, "src_port": _WHOLE, "dst_ip": ADDRESS, "dst_port": _WHOLE,
+    "protocol": WORD, "client": _WHOLE, "device": WORD, "action": WORD, "code": _WHOLE, "object": WORD,
+    "points": _WHOLE, "size": _WHOLE, "outcome": WORD,
+}  # fmt: skip
+COLUMNS = tuple(_NOTATIONS)
+_FIELDS = {"src_ip": "src", "dst_ip": "dst", "protocol": "app_protocol"}  # the others have the column's name
+_ENUMS = {"protocol": AppProtocol, "action": Action, "outcome": Outcome}
+_MULTIPLIER = np.frombuffer(os.urandom(8), np.int64) | 1  # secret, so that no sender can choose collisions
 
 
-def _number(field: str) -> Column:
-    return (lambda rows: rows[field]), (lambda row: int(row[field]))
+def _mixed(keys: Integers, values: NDArray[Any]) -> Integers:
+    product = keys * _MULTIPLIER
+    return (product ^ product >> 32) * _MULTIPLIER + values
 
 
-def _member(field: str, enum: Any) -> Column:
-    return (lambda rows: rows[field]), (lambda row: enum(row[field]).name.lower())
+def _device_keys(rows: Operations) -> Integers:
+    return rows["device"] + rows["app_protocol"]
 
 
-def _address(field: str) -> Column:
-    return (lambda rows: rows[field]["high"] * _ODD ^ rows[field]["low"]), (
-        lambda row: address_text(row[field].item())
-    )
-
-
-def _object_keys(rows: Operations) -> Keys:
+def _object_keys(rows: Operations) -> Integers:
     kinds = rows["code"].astype(np.int64) << 9 | rows["app_protocol"] << 1 | rows["hidden"]
-    return rows["object"] * _ODD + kinds
+    keys = _mixed(rows["object"], kinds)
+    if len(named := np.flatnonzero((rows["name_size"] > 0) & ~rows["titled"])):
+        with_names = _mixed(keys[named], rows["name_size"][named])
+        for part in rows["name"][named].view(np.int64).T:
+            with_names = _mixed(with_names, part)
+        keys[named] = with_names
+    return keys
 
 
-_COLUMNS: dict[str, Column] = {
-    "ts": (lambda rows: rows["ts"] // SECOND, lambda row: int(row["ts"] // SECOND)),
-    "src_ip": _address("src"),
-    "src_port": _number("src_port"),
-    "dst_ip": _address("dst"),
-    "dst_port": _number("dst_port"),
-    "protocol": _member("app_protocol", AppProtocol),
-    "client": _number("client"),
-    "device": (lambda rows: rows["device"] + rows["app_protocol"], device_text),
-    "action": _member("action", Action),
-    "code": _number("code"),
-    "object": (_object_keys, object_text),
-    "points": _number("points"),
-    "size": _number("size"),
-    "outcome": _member("outcome", Outcome),
-}
-COLUMNS = tuple(_COLUMNS)
+class _Words:
+    """The sheet's words for one column, by a key that is equal where the column's text is."""
+
+    def __init__(self, keys_of: Callable[[Operations], Integers], text_of: Callable[[Any], str]) -> None:
+        self._keys_of, self._text_of = keys_of, text_of
+        self.forget()
+
+    def forget(self) -> None:
+        self._keys, self._numbers = np.empty((2, 0), np.int64)  # sorted by key
+
+    def numbers(self, rows: Operations, sheet: Sheet) -> Integers:
+        keys, key_of_row = np.unique(self._keys_of(rows), return_inverse=True)
+        places = self._keys.searchsorted(keys)
+        is_new = places == self._keys.searchsorted(keys, side="right")
+        if is_new.any():
+            examples = np.empty(len(keys), np.intp)
+            examples[key_of_row] = np.arange(len(rows))
+            first = sheet.add_words([self._text_of(rows[example]) for example in examples[is_new].tolist()])
+            self._keys = np.insert(self._keys, places[is_new], keys[is_new])
+            self._numbers = np.insert(self._numbers, places[is_new], np.arange(first, sheet.word_count))
+            places = self._keys.searchsorted(keys)
+        return self._numbers[places][key_of_row]
 
 
 class OperationLog:
     def __init__(self, style: cells.TableFormat) -> None:
-        self.header = cells.header(COLUMNS, style)
-        self._style = style
-        self._known: dict[str, dict[int, str]] = {column: {} for column in COLUMNS}
+        self._sheet = sheet = Sheet(_NOTATIONS, style)
+        self._first_words = {
+            column: sheet.add_words([member.name.lower() for member in enum]) - min(enum)
+            for column, enum in _ENUMS.items()
+        }
+        self._fixed_words = sheet.word_count
+        self._words = {
+            "device": _Words(_device_keys, device_text),
+            "object": _Words(_object_keys, object_text),
+        }
 
-    def text(self, rows: Operations) -> bytes:
-        """In the order in which they were asked."""
-        seconds, *others = (self._cells(column, rows) for column in COLUMNS)
-        milliseconds, microseconds = np.divmod(rows["ts"] % SECOND // 1000, 1000)
-        pieces = [seconds, ".", _THREE_DIGITS[milliseconds], _THREE_DIGITS[microseconds], *others]
-        table = np.empty((len(rows), len(pieces) + 1), object)
-        for place, piece in enumerate([*pieces, cells.line_end(self._style)]):
-            table[:, place] = piece
-        return "".join(table[rows["ts"].argsort(kind="stable")].ravel().tolist()).encode()
+    def texts(self, rows: Operations) -> Iterator[memoryview]:
+        """In the order in which they were asked. Each piece is valid until the next."""
+        order = rows["ts"].argsort(kind="stable")
+        for start in range(0, len(rows), MOST_ROWS):
+            yield self._text(rows.take(order[start : start + MOST_ROWS]))
 
-    def _cells(self, column: str, rows: Operations) -> NDArray[np.object_]:
-        (keys_of, value_of), known = _COLUMNS[column], self._known[column]
-        if len(known) > _MOST_REMEMBERED:
-            known.clear()
-        keys, places = np.unique(keys_of(rows), return_inverse=True)
-        examples = np.empty(len(keys), np.intp)
-        examples[places] = np.arange(len(rows))
-        lead_in = cells.lead_in(COLUMNS, column, self._style)
-        for key, example in zip(keys.tolist(), examples.tolist(), strict=True):
-            if key not in known:
-                known[key] = lead_in + cells.cell(value_of(rows[example]), self._style)
-        return np.array([known[key] for key in keys.tolist()], object)[places]
+    def _text(self, rows: Operations) -> memoryview:
+        sheet = self._sheet
+        if sheet.word_count + len(self._words) * len(rows) > MOST_WORDS:
+            sheet.word_count = self._fixed_words
+            for words in self._words.values():
+                words.forget()
+        for column in COLUMNS:
+            values = rows[_FIELDS.get(column, column)]
+            if column == "ts":
+                values = values // 1000
+            elif column in self._words:
+                values = self._words[column].numbers(rows, sheet)
+            elif column in _ENUMS:
+                values = values.astype(np.int64) + self._first_words[column]
+            sheet.put(column, values)
+        return sheet.text(len(rows))

@@ -1,20 +1,26 @@
 """`meterwatch extract`: a capture as a table of connections, operations or hosts."""
 
 import sys
-from argparse import ArgumentParser
-from collections.abc import Iterator
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from feature_extractor.capture.files import is_capture
 from feature_extractor.errors import InputError
+from feature_extractor.records import cells
+from feature_extractor.records.batch import RecordBatch
+from feature_extractor.records.export import Exporter, Format, header_of
 from feature_extractor.sensor import Sensor
+from meterwatch.progress import bar_aside
 from meterwatch.reading import Reading
 
 if TYPE_CHECKING:
-    from feature_extractor.records.cells import TableFormat
-    from feature_extractor.records.export import Format
+    from edge_agent.detection.baseline.asset_log import AssetLog
+    from meterwatch.side_by_side import Text
 
 
 def add_captures(parser: ArgumentParser) -> None:
@@ -25,6 +31,18 @@ def add_captures(parser: ArgumentParser) -> None:
         metavar="CAPTURE",
         help="pcap or pcapng files (gzip too), folders, or - for standard input.",
     )
+    parser.add_argument(
+        "--workers",
+        type=_count,
+        metavar="N",
+        help="Cores to use. Default: one for a file, and for several as many as there is spare memory for.",
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,52 +65,53 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def extract(captures: list[Path], output: Path | None, style: "Format", log: str) -> None:
+def extract(captures: list[Path], output: Path | None, style: Format, log: str, workers: int | None) -> None:
     """Write a row for each connection (with the 41 KDD features), each request to a device, or each host."""
     if output is not None and str(output) == "-":
         output = None
     if output and output.is_file() and is_capture(output):
         raise InputError(f"{output} is a capture; name another file for the records")
-    sensor = Sensor(final_only=log == "connections")
-    reading = Reading(captures, sensor)
-    if log == "connections":
-        pieces = _connections(reading, style)
-    elif style == "kdd":
+    if style == "kdd" and log != "connections":
         raise InputError(f"--format kdd is for connections only; write {log} as csv or jsonl")
-    else:
-        sensor.limit_to(())
-        pieces = _operations(reading, style) if log == "operations" else _assets(reading, style)
-    first = next(pieces)  # so that input that cannot be read leaves an existing output as it was
-    with output.open("wb") if output else open(sys.stdout.fileno(), "wb", closefd=False) as destination:
-        destination.writelines(chain([first], pieces))
+    with Reading(captures, partial(_sensor_for, log), workers=workers) as reading:
+        header, texts = _table(reading, log, style)
+        first = next(texts, b"")  # so that input that cannot be read leaves an existing output as it was
+        with output.open("wb") if output else open(sys.stdout.fileno(), "wb", closefd=False) as destination:
+            for text in chain([header, first], texts):
+                with bar_aside(destination):
+                    destination.write(text)
     reading.summarise()
 
 
-def _connections(reading: Reading, style: "Format") -> Iterator[bytes | memoryview]:
-    from feature_extractor.records.export import Exporter
-
-    exporter = Exporter(style)
-    for number, batch in enumerate(reading):
-        if number == 0:
-            yield exporter.header
-        yield exporter.text(batch)
+def _sensor_for(log: str) -> Sensor:
+    sensor = Sensor(final_only=log == "connections")
+    if log != "connections":
+        sensor.limit_to(())
+    return sensor
 
 
-def _operations(reading: Reading, style: "TableFormat") -> Iterator[bytes]:
+def _table(reading: Reading, log: str, style: Format) -> tuple[bytes, Iterator["Text"]]:
+    """Its header, and its rows."""
+    if log == "connections" or style == "kdd":
+        return header_of(style), reading.texts(lambda batches: map(Exporter(style).text, batches))
+    if log == "operations":
+        from feature_extractor.records.operation_log import COLUMNS
+
+        return cells.header(COLUMNS, style), reading.texts(partial(_operations, style))
+    from edge_agent.detection.baseline.asset_log import AssetLog
+
+    return cells.header(AssetLog.COLUMNS, style), _assets(AssetLog(), style, reading.batches())
+
+
+def _operations(style: cells.TableFormat, batches: Iterable[RecordBatch]) -> Iterator["Text"]:
     from feature_extractor.records.operation_log import OperationLog
 
     log = OperationLog(style)
-    for number, batch in enumerate(reading):
-        if number == 0:
-            yield log.header
-        yield log.text(batch.operations)
+    for operations in map(attrgetter("operations"), batches):  # lets go of each batch before the next
+        yield from log.texts(operations)
 
 
-def _assets(reading: Reading, style: "TableFormat") -> Iterator[bytes]:
-    from edge_agent.detection.baseline.asset_log import AssetLog
-    from feature_extractor.records import cells
-
-    log = AssetLog()
-    for batch in reading:
+def _assets(log: "AssetLog", style: cells.TableFormat, batches: Iterable[RecordBatch]) -> Iterator["Text"]:
+    for batch in batches:
         log.add(batch)
-    yield cells.header(log.COLUMNS, style) + cells.lines(log.COLUMNS, log.rows(), style)
+    yield cells.lines(log.COLUMNS, log.rows(), style)

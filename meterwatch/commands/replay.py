@@ -42,6 +42,7 @@ def replay(
     config: Path | None,
     evidence: Path | None,
     report: Path | None,
+    workers: int | None,
 ) -> None:
     """Run the whole detector on captures. Needs no broker, config or stored state."""
     if report:
@@ -54,22 +55,28 @@ def replay(
         agent = AgentConfig.load(config)
         settings, capture_filter = agent.detection, agent.capture.filter
     detector = Detector(Classifier(bundle), settings=settings)
-    sensor = Sensor(metering_ports=settings.metering.ports)
-    sensor.limit_to(bundle.schema.names)
+
+    def new_sensor() -> Sensor:
+        sensor = Sensor(metering_ports=settings.metering.ports)
+        sensor.limit_to(bundle.schema.names)
+        return sensor
+
     with ExitStack() as stack:
         if evidence:
             evidence.mkdir(mode=0o700, parents=True, exist_ok=True)
             captures = stack.enter_context(readable_twice(captures, evidence))
-        reading = Reading(captures, sensor, capture_filter)
-        reports = map(detector.examine, reading)  # unlike a loop, it lets go of each batch before the next
+        reading = stack.enter_context(Reading(captures, new_sensor, capture_filter, workers))
+        reports = map(detector.examine, reading.batches())  # unlike a loop, it lets go of each batch at once
         incidents = [incident for news in reports for incident in news if incident.closed]
         incidents.sort(key=lambda incident: incident.first_seen)
         if evidence and incidents:
-            _write_evidence(reading, incidents, evidence)
+            from edge_agent.evidence.files import write_evidence
+
+            write_evidence(reading.frames_again("Writing evidence"), incidents, evidence)
     if report:
         from meterwatch.report.page import Replay, write_report
 
-        names, totals = [path.name for path in captures], str(sensor.totals())
+        names, totals = [path.name for path in captures], str(reading.totals)
         write_report(
             Replay(names, totals, reading.warnings, incidents, detector.assets(), detector.relations()),
             report,
@@ -81,13 +88,6 @@ def replay(
         _print_table(incidents)
     reading.summarise()
     print(f"{len(incidents) or 'no'} incident{'' if len(incidents) == 1 else 's'}", file=sys.stderr)
-
-
-def _write_evidence(reading: Reading, incidents: list[Incident], folder: Path) -> None:
-    from edge_agent.evidence.files import write_evidence
-
-    with reading.frames("Writing evidence") as source:
-        write_evidence(source, incidents, folder)
 
 
 def _print_table(incidents: list[Incident]) -> None:

@@ -19,7 +19,7 @@ with display.progress("Outer"), display.progress("[red]Copying", 4_000_000, disp
     input()
     print("a warning", file=sys.stderr)
     if not os.fork():
-        with display.drawing:
+        with display._drawing:
             print("from a worker", file=sys.stderr, flush=True)
         os._exit(0)
     os.wait()

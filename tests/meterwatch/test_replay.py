@@ -2,15 +2,30 @@
 
 import json
 import shutil
+from argparse import ArgumentParser
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from types import SimpleNamespace
 
 import pytest
 
 from feature_extractor.errors import InputError
 from lab.composed import dlms
+from meterwatch.commands import replay
 from tests.feature_extractor.protocols.conftest import Grid
-from tests.meterwatch.test_train import run
+from tests.meterwatch import test_train
 
 SCAN, QUIET = "captures/attack/sanders/synscan.pcapng", "captures/benign/lemay"
+
+
+def run(command, *arguments):
+    """In this process. `replay` is not among typer's commands."""
+    if command != "replay":
+        return test_train.run(command, *arguments)
+    replay.add_arguments(parser := ArgumentParser())
+    with redirect_stdout(StringIO()) as stdout, redirect_stderr(StringIO()) as stderr:
+        replay.replay(**vars(parser.parse_args(list(map(str, arguments)))))
+    return SimpleNamespace(stdout=stdout.getvalue(), stderr=stderr.getvalue())
 
 
 def test_a_real_scan_is_one_probe_alert(shared_data):

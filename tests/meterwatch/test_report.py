@@ -11,7 +11,7 @@ from lab.composed.grid_site import DAY, GridSite, text
 from lab.composed.quiet_intrusions import meter_logs_in
 from meterwatch.report.page import MOST_INCIDENTS, Replay, write_report
 from tests.incidents import HOSTILE, incident
-from tests.meterwatch.test_train import run
+from tests.meterwatch.test_replay import run
 
 
 class Tags(HTMLParser):

@@ -8,7 +8,7 @@ import pytest
 from feature_extractor.errors import InputError
 from lab.composed.grid_site import HOUR, PCAP_HEADER, Station
 from tests.edge_agent.detection.baseline.small_site import MASTER, OUTSTATIONS, SmallSite
-from tests.meterwatch.test_train import run
+from tests.meterwatch.test_replay import run
 
 
 def capture(path, hours, restarts):
