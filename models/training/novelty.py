@@ -13,9 +13,9 @@ from models.schema import NORMAL
 from models.training.settings import TrainingSettings
 from models.training.trainer import Trainer, seed_torch
 
-# Of held-back normal rows. The least at which it finds 85% of the average kind of attack in NSL-KDD's
-# training file, none of which it is trained on: `python -m research.novelty_threshold`.
-FLAGGED_SHARE = 0.015
+# Of held-back normal rows. Chosen on kinds of attack and clusters of normal rows that were held out of
+# NSL-KDD's training file: `python -m research.novelty_threshold`.
+FLAGGED_SHARE = 0.008
 _HOLD_BACK_EVERY = 8
 
 
