@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from feature_extractor.system.memory_tuning import release_start_up_pages
 from federation.learning.tasks import Task
 from federation.learning.update import Change
 from models.bundle import Bundle
@@ -26,12 +28,21 @@ class SiteData:
     exchanges: Exchanges
 
 
+@cache
+def _load_torch() -> None:
+    """Most of the 60 MB of its code that loading touches is never run again."""
+    import torch  # noqa: F401
+
+    release_start_up_pages()
+
+
 def _train_lesson(
     task: Task, part: Part, data: SiteData, settings: TrainingSettings, random: np.random.Generator
 ) -> Change | None:
     normal = data.normal
     detector = LessonDetector(part, normal.schema)
     if task.name in data.taught:
+        _load_torch()
         from federation.learning.teaching import teach
 
         taught = teach(detector.lesson, data.taught[task.name], normal, settings, random)
@@ -41,6 +52,7 @@ def _train_lesson(
         return None
     false_alarms, refined = in_scope[detector.confidence(in_scope.features) > FLAG_ABOVE], part
     if len(false_alarms):
+        _load_torch()
         from federation.learning.teaching import refine
 
         refined = refine(part, false_alarms, settings, random)
@@ -52,6 +64,7 @@ def _train_normal(
 ) -> Change | None:
     if not len(data.exchanges):
         return None
+    _load_torch()
     from federation.learning.normal_fit import fit_site
 
     return Change(

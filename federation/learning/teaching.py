@@ -139,7 +139,8 @@ def _network(schema: Schema) -> Perceptron:
 
 
 def _inputs(rows: Samples) -> Floats:
-    return np.divide(np.log1p(filled(rows.features)), log_ranges(rows.schema), dtype=np.float32)
+    logarithms = np.log1p(filled(rows.features))
+    return np.divide(logarithms, log_ranges(rows.schema), out=logarithms, dtype=np.float32)
 
 
 def _fitted(start: Part, examples: Samples, others: Sequence[Samples], settings: TrainingSettings) -> Part:
@@ -148,7 +149,7 @@ def _fitted(start: Part, examples: Samples, others: Sequence[Samples], settings:
     weights["layers.0.weight"] = weights["layers.0.weight"] * np.float32(1 / INPUT_GAIN)
     network = _network(rows.schema)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    inputs = torch.from_numpy((_inputs(rows) - centre) * INPUT_GAIN)
+    inputs = torch.from_numpy(_inputs(rows)).sub_(torch.tensor(centre)).mul_(INPUT_GAIN)
     is_example = np.arange(len(rows)) < len(examples)
     example_weight = 1 if Lesson.of(start.about).is_excuse else ATTACK_WEIGHT
     targets = np.column_stack([is_example, np.where(is_example, example_weight, rows.weights)])

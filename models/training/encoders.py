@@ -6,18 +6,17 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from onnx import TensorProto
 
 from models.architecture import Architecture
 from models.schema import BITS_OF_ONE, BITS_PER_OCTAVE, Column, Floats, Schema, filled, octaves
-from models.training.onnx_graph import FEATURES, Graph
+from models.training.onnx_graph import FEATURES, FLOAT, INT32, Graph
 
 _FEWEST_PIECES = 8
 
 
 def _export_bits(graph: Graph) -> str:
-    bits = graph.add("BitCast", graph.add("Add", FEATURES, np.float32(1)), to=TensorProto.INT32)
-    return graph.add("Cast", bits, to=TensorProto.FLOAT)
+    bits = graph.add("BitCast", graph.add("Add", FEATURES, np.float32(1)), to=INT32)
+    return graph.add("Cast", bits, to=FLOAT)
 
 
 def _export_octaves(graph: Graph) -> str:
@@ -44,7 +43,7 @@ class Encoder(ABC):
         if not len(self._categorical):
             return numbers
         repeated = graph.add("MatMul", FEATURES, self._selection(self._categorical))
-        one_hot = graph.add("Cast", graph.add("Equal", repeated, self._categories), to=TensorProto.FLOAT)
+        one_hot = graph.add("Cast", graph.add("Equal", repeated, self._categories), to=FLOAT)
         return graph.add("Concat", numbers, one_hot, axis=1)
 
     def export_into(self, graph: Graph, layer: str) -> str:
