@@ -3,6 +3,7 @@
 The network is a schema, an architecture, an ONNX graph and weights. The graph names its weights without
 holding them, so the next version needs neither torch nor onnx. A bundle with no parts is written in format 1.
 Format 2 holds a file of format 1 and the parts, so parts can be changed where the network is sealed.
+Format 3 is the same, with a model of normal that release 0.2.0 cannot read.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from models.parts import Part, PartKind, Weights, flattened, shaped_like, shapes
 from models.schema import Floats, Schema
 
 KIND = "model bundle"
-FORMAT = 2  # the newest that this release reads
+FORMAT = 3  # the newest that this release reads
 MAX_BUNDLE_BYTES = 64 << 20
 _WEIGHT = "weights/"
 
@@ -128,7 +129,7 @@ def join_parts(network: bytes, parts: Mapping[str, Part]) -> bytes:
             arrays[f"{name}/sealed"] = np.frombuffer(part.sealed, np.uint8)
         fields = {"kind": part.kind, "about": part.about, "fleet_key": part.fleet_key}
         described.append({"name": name, "weights": sorted(part.weights), **fields})
-    description = {"format": FORMAT, "parts": described}
+    description = {"format": max(part.bundle_format for part in parts.values()), "parts": described}
     digest = hashlib.sha256(pack(KIND, description, arrays)).hexdigest()
     return pack(KIND, {**description, "digest": digest}, arrays)
 

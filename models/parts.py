@@ -21,6 +21,11 @@ class Part:
     sealed: bytes = field(default=b"", repr=False)
     fleet_key: str | None = None
 
+    @property
+    def bundle_format(self) -> int:
+        """The oldest that can hold it. Only the model of normal names a layout, from its second on."""
+        return 3 if "layout" in self.about else 2
+
     def vector(self) -> Floats:
         return flattened(self.weights)
 

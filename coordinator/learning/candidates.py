@@ -13,6 +13,7 @@ from coordinator.learning.registry import content_of, readable_bundle, release_o
 from coordinator.store.tables.learning import Participant
 from feature_extractor.errors import InputError
 from federation.learning.aggregation import server_round
+from federation.learning.encrypted_round import collect
 from federation.learning.settings import RoundSettings
 from federation.learning.tasks import Start, starting_parts, trained_parts
 from models.bundle import join_parts, split_parts
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
-    content: bytes = b""  # the trained parts, or the encrypted sum of the updates
+    content: bytes = b""  # the trained parts, or what an encrypted round has in their place
     failure: str = ""
     left_out: dict[str, str] = field(default_factory=dict)
     limited: dict[str, str] = field(default_factory=dict)
@@ -33,6 +34,14 @@ class Outcome:
 def summing_key_id(config: CoordinatorConfig) -> str | None:
     """The key that a gateway must hold to take part, if any."""
     return _summing_key(config).id if config.rounds.aggregation == "encrypted" else None
+
+
+def most_invited(config: CoordinatorConfig) -> int:
+    if config.rounds.aggregation != "encrypted":
+        return config.rounds.clients
+    from federation.learning.encryption import MOST_UPDATES
+
+    return min(config.rounds.clients, MOST_UPDATES)  # it also bounds the votes that a release carries
 
 
 def combine(connection: Connection, round_: Row, config: CoordinatorConfig) -> Outcome:
@@ -47,12 +56,10 @@ def combine(connection: Connection, round_: Row, config: CoordinatorConfig) -> O
     parts = starting_parts(tasks, readable_bundle(connection, base).schema, held)
     start = Start.of(tasks, parts)
     if round_.fleet_key:
-        from federation.learning.encryption import sum_encrypted
-
-        total = sum_encrypted(_summing_key(config), start, updates)
-        if total.data is None or len(total.used) < round_.quorum:
-            return _too_few_usable(round_, len(total.used), total.left_out)
-        return Outcome(total.data, left_out=total.left_out)
+        collected = collect(_summing_key(config), start, updates)
+        if len(collected.used) < round_.quorum:
+            return _too_few_usable(round_, len(collected.used), collected.left_out)
+        return Outcome(collected.candidate, left_out=collected.left_out)
     settings = RoundSettings.model_validate(round_.settings)
     result = server_round(start, updates, settings.aggregation)
     if result.well_formed < round_.quorum:

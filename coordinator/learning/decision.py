@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mode
 
 from sqlalchemy import Connection, Row, select
 
@@ -42,21 +43,27 @@ def decide(connection: Connection, candidate: Row, config: CoordinatorConfig) ->
     round_ = connection.execute(select(Round).where(Round.id == candidate.round_id)).one()
     tasks = tasks_of(round_)
     base = release_of(connection, candidate.parent_version)
-    try:
-        content = _agreed(trials) if candidate.fleet_key else content_of(connection, candidate)
-        sent = split_parts(content)[1]
-    except InputError as error:
-        return Decision(str(error))
+    total, sent = split_parts(content_of(connection, candidate))
+    sealed, unread = None, {}
+    if total:  # the encrypted sum of the lessons. The gateways have a say on those parts alone
+        summed = [task.name for task in tasks if task.kind == "lesson"]
+        try:
+            sealed = _agreed(trials, summed)
+            sent |= {name: part for name, part in split_parts(sealed)[1].items() if name in summed}
+        except InputError as error:
+            unread = dict.fromkeys(summed, Review(None, str(error)))
     proposed = {task.name: replace(sent[task.name], kind=task.kind) for task in tasks if task.name in sent}
-    held, sealed = split_parts(content_of(connection, base))[1], content if candidate.fleet_key else None
+    held = split_parts(content_of(connection, base))[1]
     evidence = Evidence(base.version, held, round_.quorum, trials, sealed, config.rollout)
     lessons = {name: part for name, part in proposed.items() if part.kind == "lesson"}
     if lessons and not candidate.fleet_key:
         evidence.validation.update(_validated(readable_bundle(connection, base), lessons, config))
     reviews = {task.name: RULES[task.kind].review(task, proposed.get(task.name), evidence) for task in tasks}
+    reviews |= unread
     passed = {name: review.part for name, review in reviews.items() if review.part}
-    if proposed and not passed:
-        return Decision("; ".join(review.problem for review in reviews.values() if review.problem), reviews)
+    if (proposed or unread) and not passed:
+        problems = dict.fromkeys(review.problem for review in reviews.values() if review.problem)
+        return Decision("; ".join(problems), reviews)
     in_force = [name for name in lessons if name in passed and not passed[name].about["draft"]]
     return Decision("", reviews, evidence.reported_scores(in_force[0]) if len(in_force) == 1 else None)
 
@@ -72,11 +79,15 @@ def _validated(
     }
 
 
-def _agreed(trials: Sequence[Row]) -> bytes:
-    """We cannot read an encrypted candidate, so the gateways' word, where most agree, stands for it."""
+def _agreed(trials: Sequence[Row], summed: list[str]) -> bytes:
+    """We cannot read an encrypted sum, so the gateways' word, where most agree, stands for it."""
     voters = [trial for trial in trials if trial.votes]
     sealed = Counter(trial.sealed or b"" for trial in voters if trial.reported_at and not trial.problem)
     content, votes = sealed.most_common(1)[0]
     if 2 * votes <= len(voters):
         raise InputError("the gateways that decrypted it did not agree on the result")
+    findings = [(trial.findings or {}).get(name, {}) for trial in voters for name in summed]
+    problems = [finding["problem"] for finding in findings if finding.get("problem")]
+    if problems and not content:
+        raise InputError(mode(problems))
     return content

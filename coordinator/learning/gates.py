@@ -65,7 +65,7 @@ class Evidence:
     current_parts: Mapping[str, Part]
     quorum: int
     trials: Sequence[Row]
-    sealed: bytes | None  # after an encrypted round: the parts that most gateways decrypted
+    sealed: bytes | None  # after an encrypted round: the lessons that most gateways decrypted
     limits: RolloutConfig
     validation: dict[str, tuple[Scores, Scores]] = field(default_factory=dict)  # without and with each part
 

@@ -30,12 +30,7 @@ def lesson_tasks(
 ) -> list[Task]:
     """Drafts first, then the labels that have waited longest."""
     held = {name: Lesson.of(part["about"]) for name, part in parts_of(base, "lesson").items()}
-    waiting = [
-        label
-        for label in _unlearned(connection)
-        if label.agent_id in able and _is_due(label, config, now)
-        if label.delivery_id not in held or held[label.delivery_id].draft
-    ]
+    waiting = [label for label in waiting_labels(connection, config, base, now) if label.agent_id in able]
     waiting.sort(key=lambda label: (label.delivery_id not in held, label.failures, label.id))
     tasks: list[Task] = []
     teachers, attacks = Counter[str](), set[tuple[int, ...]]()
@@ -55,6 +50,16 @@ def lesson_tasks(
         if len(tasks) == _LESSONS_PER_ROUND:
             break
     return tasks
+
+
+def waiting_labels(connection: Connection, config: CoordinatorConfig, base: Row, now: float) -> list[Row]:
+    """Those that the next round would teach, if their gateways took part."""
+    in_force = {name for name, part in parts_of(base, "lesson").items() if not part["about"]["draft"]}
+    return [
+        label
+        for label in _unlearned(connection)
+        if label.delivery_id not in in_force and _is_due(label, config, now)
+    ]
 
 
 def parts_of(release: Row, kind: str) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, Row, func, insert, select, update
 from coordinator.config import CoordinatorConfig
 from coordinator.fleet.exchange import Outgoing
 from coordinator.learning import outgoing, schedule
-from coordinator.learning.candidates import Outcome, combine, summing_key_id
+from coordinator.learning.candidates import Outcome, combine, most_invited, summing_key_id
+from coordinator.learning.normal import normal_due_at
 from coordinator.learning.part_kinds import RULES
 from coordinator.learning.registry import (
     current_release,
@@ -26,6 +27,7 @@ from coordinator.store.tables.learning import Participant, Release, Round, Trial
 from feature_extractor.errors import InputError
 from federation.learning.privacy import epsilon
 from federation.learning.settings import RoundSettings
+from federation.learning.tasks import Task
 from federation.protocol.message_base import nonce
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,8 @@ class Rounds:
     def __init__(self, config: CoordinatorConfig, database: Database) -> None:
         self._config, self._database = config, database
         self._waiting_for = ""
+        for problem in config.rounds.settings_without_effect():
+            log.warning("%s", problem)
 
     def step(self, now: float) -> list[Outgoing]:
         with self._database.read() as connection:
@@ -49,13 +53,23 @@ class Rounds:
     def _may_open(self, connection: Connection, now: float) -> bool:
         if not schedule.is_due(connection, self._config, now):
             return False
-        too_few = schedule.why_too_few(
-            len(schedule.attendance(connection, self._config, now).able), self._config
-        )
+        able = schedule.attendance(connection, self._config, now).able
+        too_few = schedule.why_too_few(len(able), self._config)
         if too_few and too_few != self._waiting_for:
             log.info("a round is due, but %s", too_few)
         self._waiting_for = too_few or ""
-        return not too_few
+        if too_few:
+            return False
+        # A label may have brought the round forward, and its gateway be away.
+        base = current_release(connection)
+        return normal_due_at(self._config, base, now) <= now or bool(self._tasks(connection, base, able, now))
+
+    def _tasks(self, connection: Connection, base: Row, able: list[str], now: float) -> list[Task]:
+        return [
+            task
+            for rules in RULES.values()
+            for task in rules.tasks(connection, self._config, base, set(able), now)
+        ]
 
     def _open(self, now: float) -> list[Outgoing]:
         """Invites the gateways that have a lesson in the round, and then a random sample."""
@@ -63,13 +77,9 @@ class Rounds:
         with self._database.write() as connection:
             base, fleet = current_release(connection), schedule.attendance(connection, self._config, now)
             able = random.sample(fleet.able, len(fleet.able))
-            tasks = [
-                task
-                for rules in RULES.values()
-                for task in rules.tasks(connection, self._config, base, set(able), now)
-            ]
+            tasks = self._tasks(connection, base, able, now)
             examiners = {task.examiner for task in tasks}
-            chosen = sorted(able, key=lambda name: name not in examiners)[: settings.clients]
+            chosen = sorted(able, key=lambda name: name not in examiners)[: most_invited(self._config)]
             opened = insert(Round).values(
                 nonce=nonce(),
                 status="open",

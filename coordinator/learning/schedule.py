@@ -6,7 +6,9 @@ from sqlalchemy import Connection, Row, func, select
 
 from coordinator.config import CoordinatorConfig
 from coordinator.learning.candidates import summing_key_id
-from coordinator.learning.registry import shadow_release
+from coordinator.learning.lessons import waiting_labels
+from coordinator.learning.normal import normal_due_at
+from coordinator.learning.registry import current_release, shadow_release
 from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.learning import Release, Round
 
@@ -96,7 +98,10 @@ def next_round_at(connection: Connection, config: CoordinatorConfig, now: float)
     last = connection.scalar(select(Round.opened_at).order_by(Round.id.desc()).limit(1))
     if last is None or last > now:  # or our clock has been set back
         return now
-    return max(last + config.rounds.interval_seconds, now)
+    earliest, base = max(last + config.rounds.interval_seconds, now), current_release(connection)
+    if waiting_labels(connection, config, base, earliest):
+        return earliest
+    return max(earliest, normal_due_at(config, base, now))
 
 
 def is_due(connection: Connection, config: CoordinatorConfig, now: float) -> bool:

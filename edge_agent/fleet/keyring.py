@@ -1,14 +1,14 @@
 """The gateway's keys for encrypted aggregation, if it has any. A replaced key file is taken up at once."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from feature_extractor.errors import InputError
 from federation.learning.key_authority import GatewayKeys
-from federation.learning.tasks import Start, starting_parts, trained_parts
-from federation.protocol.messages import Candidate
+from federation.learning.tasks import Start, Task, starting_parts, trained_parts
+from federation.learning.votes import holds_votes, open_votes
 from models.archive import pack, unpacked
 from models.bundle import Bundle, join_parts, split_parts
 from models.parts import Part
@@ -29,8 +29,8 @@ class Keyring:
         return self._keys.id if self._keys else None
 
     @property
-    def fleet_key(self) -> bytes:
-        return self._keys.fleet_key if self._keys else b""
+    def held(self) -> GatewayKeys | None:
+        return self._keys
 
     def refresh(self) -> bool:
         """Whether the key has changed."""
@@ -50,13 +50,16 @@ class Keyring:
         """A release, in which any part may be sealed. So is the network, if the first release trained it."""
         network, parts = split_parts(content)
         network = self._unsealed(network, network_key)
-        return Bundle.from_bytes(
-            join_parts(network, {name: self._unsealed_part(part) for name, part in parts.items()})
-        )
+        return Bundle.from_bytes(join_parts(network, self.opened_parts(parts)))
+
+    def opened_parts(self, parts: Mapping[str, Part]) -> dict[str, Part]:
+        return {name: self._unsealed_part(part) for name, part in parts.items()}
 
     def _unsealed_part(self, part: Part) -> Part:
         if not part.fleet_key:
             return part
+        if holds_votes(part):
+            return open_votes(self._required(), part)
         with unpacked(_WEIGHTS, self._unsealed(part.sealed, part.fleet_key)) as (_, weights):
             return Part(part.kind, part.about, weights)
 
@@ -68,16 +71,16 @@ class Keyring:
         }
         return join_parts(b"", sealed)
 
-    def decrypted(self, base: Bundle, candidate: Candidate) -> dict[str, Part]:
+    def decrypted(self, base: Bundle, tasks: Sequence[Task], total: bytes) -> dict[str, Part]:
+        """The lessons that the sum of an encrypted round gives."""
         if not find_spec("tenseal"):
             raise InputError("decrypting it needs the extra `train`")
-        from federation.learning.encryption import FleetKey, open_sum
+        from federation.learning.encryption import open_sum
 
-        key = FleetKey.from_bytes(self._required().fleet_key)
-        parts = starting_parts(candidate.tasks, base.schema, base.parts)
-        start = Start.of(candidate.tasks, parts)
-        changes, voices = open_sum(key, start, candidate.attachment)
-        return trained_parts(candidate.tasks, parts, start.moved(changes, {}, 0), voices)
+        parts = starting_parts(tasks, base.schema, base.parts)
+        start = Start.of(tasks, parts).summed
+        changes, voices = open_sum(self._required().for_sums, start, total)
+        return trained_parts(tasks, parts, start.moved(changes, {}, 0), voices)
 
     def _required(self) -> GatewayKeys:
         if self._keys is None:

@@ -15,6 +15,7 @@ from feature_extractor.errors import InputError
 from feature_extractor.records.batch import COLUMN_INDEX
 from federation.protocol.health import one_line
 from federation.protocol.messages import Candidate, NewModel, Report
+from federation.protocol.rounds import Finding
 from models.archive import NewerFormatError
 from models.bundle import Bundle, split_parts
 from models.inference import Classifier
@@ -129,15 +130,22 @@ class Releases:
 
     def _tried(self, candidate: Candidate, now: float) -> _Trial:
         current = self._capture.classifier
-        base, is_encrypted = current.bundle, bool(candidate.fleet_key)
-        parts = self.keys.decrypted(base, candidate) if is_encrypted else split_parts(candidate.attachment)[1]
+        base, (total, sent) = current.bundle, split_parts(candidate.attachment)
+        parts, sealed, unread = self.keys.opened_parts(sent), b"", {}
+        if total:
+            try:
+                lessons = self.keys.decrypted(base, candidate.tasks, total)
+                parts, sealed = parts | lessons, self.keys.sealed(lessons)
+            except InputError as error:  # one gateway can spoil a sum, and the votes do not depend on it
+                finding = Finding(problem=one_line(error))
+                unread = {task.name: finding for task in candidate.tasks if task.kind == "lesson"}
         with self._capture.samples() as store:
             labelled = store.labelled(base.schema)
         tried = replace(base, parts={**base.parts, **parts})
         tally = self._capture.start_trial(Classifier(tried, _own_name(self._state_dir)))
         findings = findings_on_labels(current, tally.with_part, labelled)
         scores = None
-        if is_encrypted and findings:  # the coordinator cannot read the lessons, so we validate them for it
+        if sealed and findings:  # the coordinator cannot read the lessons, so we validate them for it
             validation = validation_samples()
             scores = score(base, validation)
             for name, finding in findings.items():
@@ -146,8 +154,7 @@ class Releases:
             findings[NORMAL_PART] = finding_on_normal(
                 base.parts.get(NORMAL_PART), normal, self._capture.exchanges()
             )
-        sealed = self.keys.sealed(parts) if is_encrypted else b""
-        report = Report(round=candidate.round, findings=findings, scores=scores, attachment=sealed)
+        report = Report(round=candidate.round, findings=findings | unread, scores=scores, attachment=sealed)
         return _Trial(report, now + candidate.seconds, tally)
 
     def finished_trial(self, now: float) -> Report | None:

@@ -110,7 +110,7 @@ class Participation:
         log.info("training from version %d, with %d local samples", bundle.version, len(local))
         taught = rows_to_teach(tasks, classifier, labelled)
         data = SiteData(bundle, local[local.labels == NORMAL], taught, self._capture.exchanges())
-        return Job(tasks, data, invitation.settings, self._residuals(), self._releases.keys.fleet_key)
+        return Job(tasks, data, invitation.settings, self._residuals(), self._releases.keys.held)
 
     def _finish(self, round_: _Round, result: Result) -> Update:
         self._round = None

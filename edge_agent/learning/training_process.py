@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from feature_extractor.errors import InputError
+from federation.learning.key_authority import GatewayKeys
 from federation.learning.local import contribute
 from federation.learning.part_training import TRAINERS, SiteData
 from federation.learning.settings import RoundSettings
@@ -33,12 +34,14 @@ class Job:
     data: SiteData
     settings: RoundSettings
     residuals: Mapping[str, Floats] = field(default_factory=dict)
-    fleet_key: bytes = b""
+    keys: GatewayKeys | None = None
 
     def to_bytes(self) -> bytes:
         blobs = {_TAUGHT + name: samples.to_bytes() for name, samples in self.data.taught.items()}
         blobs |= {"bundle": self.data.bundle.to_bytes(), "normal": self.data.normal.to_bytes()}
-        blobs |= {"exchanges": self.data.exchanges.tobytes(), "key": self.fleet_key}
+        blobs["exchanges"] = self.data.exchanges.tobytes()
+        if self.keys:
+            blobs["keys"] = self.keys.to_bytes()
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
         tasks = [task.model_dump() for task in self.tasks]
         description = {"settings": self.settings.model_dump(), "tasks": tasks}
@@ -58,7 +61,7 @@ class Job:
                 site,
                 RoundSettings.model_validate(description["settings"]),
                 _under(_RESIDUAL, arrays),
-                arrays["key"].tobytes(),
+                GatewayKeys.from_bytes(arrays["keys"].tobytes()) if "keys" in arrays else None,
             )
 
 
@@ -92,12 +95,7 @@ def train(job: Job, seed: int | None = None) -> Result:
     for task in job.tasks:
         if change := TRAINERS[task.kind](task, parts[task.name], job.data, job.settings.training, random):
             changes[task.name] = change
-    key = None
-    if job.fleet_key:
-        from federation.learning.encryption import FleetKey
-
-        key = FleetKey.from_bytes(job.fleet_key)
-    sent = contribute(Start.of(job.tasks, parts), changes, job.settings, job.residuals, key, random)
+    sent = contribute(Start.of(job.tasks, parts), changes, job.settings, job.residuals, job.keys, random)
     return Result(sent.update, sent.residuals, sum(change.rows for change in changes.values()))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from feature_extractor.errors import InputError
 from federation.learning.combine import Combined, robust_mean, weighted_mean
-from federation.learning.normal_rounds import combine_sites
 from federation.learning.settings import Aggregation
 from federation.learning.tasks import Start
 from federation.learning.update import Change, decode_update
+from federation.learning.votes import counted
 from models.schema import Floats
 
 FEWEST_VOICES = 3  # among so many, one alone decides nothing
@@ -45,8 +45,8 @@ def server_round(start: Start, updates: Mapping[str, bytes], aggregation: Aggreg
             continue
         changes = [decoded[agent][name] for agent in agents]
         result.voices[name] = len(agents)
-        if name in start.shares:
-            combined = Combined(combine_sites(_stacked(changes)[0]).vector())
+        if name in start.asked:
+            combined = Combined(counted(_stacked(changes)[0], start.asked[name]))
         elif aggregation == "fedavg" or name in start.teachers:
             combined = Combined(weighted_mean(*_stacked(changes)))
         else:

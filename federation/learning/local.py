@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from feature_extractor.errors import InputError
+from federation.learning.encrypted_round import encrypted_update
+from federation.learning.key_authority import GatewayKeys
 from federation.learning.privacy import privatize
 from federation.learning.settings import RoundSettings
 from federation.learning.tasks import Start
 from federation.learning.update import Change, Changes, encode_update
 from models.schema import Floats
-
-if TYPE_CHECKING:
-    from federation.learning.encryption import FleetKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,20 +26,18 @@ def contribute(
     changes: Changes,
     settings: RoundSettings,
     residuals: Mapping[str, Floats],
-    key: "FleetKey | None",
+    keys: GatewayKeys | None,
     random: np.random.Generator,
 ) -> Contribution:
     """Only simulations seed `random`: its seed reveals the noise."""
-    if key and settings.aggregation != "encrypted":
+    if keys and settings.aggregation != "encrypted":
         raise InputError("this agent holds a fleet key, so it sends no update in the clear")
     if settings.privacy:
         changes = privatize(start, changes, settings.privacy, random)
     if settings.aggregation == "encrypted":
-        if not key:
+        if not keys:
             raise InputError("encrypted aggregation needs the fleet key")
-        from federation.learning.encryption import encrypt_update
-
-        return Contribution(encrypt_update(key, start, changes), {})
+        return Contribution(encrypted_update(keys, start, changes), {})
     changes = dict(changes)
     for name in changes.keys() & residuals.keys():
         if residuals[name].shape == changes[name].values.shape:

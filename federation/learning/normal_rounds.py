@@ -3,16 +3,17 @@
 import numpy as np
 
 from federation.learning.tasks import Task
+from federation.learning.votes import counted
 from models.normal.model import PART, NormalModel
 from models.parts import Part
 
-TASK = Task(name=PART, kind="normal", about={}, is_new=True)  # each site sends its whole model, every round
+TASK = Task(name=PART, kind="normal", about={}, is_new=True)  # each site sends its whole model
 _MOST_LOST = 0.5  # of the usual kinds, in one release. A fleet's work does not change that fast.
 
 
 def combine_sites(vectors: np.ndarray) -> Part:
     """One row for each site. However much traffic a site claims, and whatever it sends, it has one vote."""
-    return NormalModel.from_vector(vectors.clip(0, 1).mean(axis=0), len(vectors)).to_part()
+    return NormalModel.from_vector(counted(vectors), len(vectors)).to_part()
 
 
 def regression(current: Part | None, candidate: Part) -> str | None:

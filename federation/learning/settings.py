@@ -23,3 +23,13 @@ class RoundSettings(Settings):
     quantize: bool = True  # int8 with error feedback; otherwise float32
     momentum: float = Field(0.0, ge=0, lt=1)  # share of the last round's step that is taken again
     privacy: Privacy | None = None
+
+    def settings_without_effect(self) -> list[str]:
+        """A line on each that is set, though a fleet has no use for it."""
+        unused = {"balance": self.training.balance != "none", "class_counts": self.training.class_counts}
+        why = "a lesson has two classes, and draws a fixed number of rows of each"
+        return [
+            f"rounds.training.{name} has no effect, since {why}: remove it"
+            for name, is_set in unused.items()
+            if is_set
+        ]

@@ -45,14 +45,21 @@ class Start:
 
     weights: Mapping[str, Floats]
     teachers: Mapping[str, str] = field(default_factory=dict)  # of the parts that have one
-    shares: frozenset[str] = frozenset()  # the parts whose weights are shares of the sites
+    # Of the parts that are voted on, and whose weights are shares of the sites: how many sites should vote.
+    asked: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tasks: Sequence[Task], parts: Mapping[str, Part]) -> Self:
         """`parts` are the tasks' `starting_parts`."""
         teachers = {task.name: task.teacher for task in tasks if task.teacher}
-        shares = frozenset(task.name for task in tasks if task.kind == "normal")
-        return cls({name: part.vector() for name, part in parts.items()}, teachers, shares)
+        asked = {task.name: task.about.get("asked", 0) for task in tasks if task.kind == "normal"}
+        return cls({name: part.vector() for name, part in parts.items()}, teachers, asked)
+
+    @property
+    def summed(self) -> "Start":
+        """The parts that an encrypted round adds up: those that are not voted on."""
+        weights = {name: weights for name, weights in self.weights.items() if name not in self.asked}
+        return Start(weights, self.teachers)
 
     @cached_property
     def digest(self) -> str:

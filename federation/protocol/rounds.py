@@ -54,7 +54,7 @@ class Finding(BaseModel, allow_inf_nan=False):
 
 
 class Report(Submission, allow_inf_nan=False):
-    """How a candidate did in shadow. After an encrypted round, the attachment is its parts, sealed."""
+    """How a candidate did in shadow. After an encrypted round, the attachment is its lessons, sealed."""
 
     kind: Literal["report"] = "report"
     round: Name
@@ -92,7 +92,7 @@ class Invitation(Message):
 
 
 class Candidate(Message):
-    """The attachment is the trained parts, or with `fleet_key` the sum of the contributors' updates."""
+    """The attachment is the trained parts, or with `fleet_key` a sum of lessons, and sealed votes."""
 
     kind: Literal["candidate"] = "candidate"
     round: Name

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from federation.learning.encryption import FleetKey
+from federation.learning.key_authority import GatewayKeys
 from federation.learning.local import Contribution, contribute
 from federation.learning.settings import RoundSettings
 from federation.learning.tasks import Start
@@ -40,7 +40,7 @@ class Client:
     name: str
     samples: Samples
     attack: Attack | None = None
-    key: FleetKey | None = None
+    keys: GatewayKeys | None = None
     record_noise: float | None = None  # with which it protects each of its records
 
     def take_part(
@@ -56,7 +56,7 @@ class Client:
         }
         if self.attack:
             changes = {name: poisoned_change(self.attack, change, random) for name, change in changes.items()}
-        sent = contribute(before, changes, settings, residuals, self.key, random)
+        sent = contribute(before, changes, settings, residuals, self.keys, random)
         return sent, time.process_time() - start
 
     def _trained(self, bundle: Bundle, settings: TrainingSettings, seed: int) -> Bundle:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from feature_extractor.errors import InputError
 from federation.learning.aggregation import Aggregate, server_round
-from federation.learning.encryption import FEWEST_UPDATES, FleetKey, open_sum, sum_encrypted
+from federation.learning.encryption import FEWEST_UPDATES, open_sum, sum_encrypted
+from federation.learning.key_authority import GatewayKeys
 from federation.learning.privacy import epsilon
 from federation.learning.settings import RoundSettings
 from federation.learning.tasks import Start
@@ -124,10 +125,10 @@ class _Run:
 
     def federated(self) -> Result:
         scenario = self._scenario
-        key = FleetKey.generate() if scenario.aggregation == "encrypted" else None
-        if key and scenario.clients_per_round < FEWEST_UPDATES:
+        keys = GatewayKeys.generate() if scenario.aggregation == "encrypted" else None
+        if keys and scenario.clients_per_round < FEWEST_UPDATES:
             raise InputError(f"encrypted aggregation needs at least {FEWEST_UPDATES} clients in each round")
-        clients = self._clients(key)
+        clients = self._clients(keys)
         if scenario.skew and scenario.correct_skew and not (scenario.dp_noise or scenario.dp_epsilon):
             counts = (self._train.class_counts() + 1).tolist()
             scenario = scenario.model_copy(update={"class_counts": tuple(counts)})
@@ -144,7 +145,7 @@ class _Run:
                 replies = dict(zip(chosen, workers.run(Client.take_part, jobs), strict=True))
                 updates = {clients[i].name: reply.update for i, (reply, _) in replies.items()}
                 residuals |= {i: reply.residuals for i, (reply, _) in replies.items()}
-                aggregate = _aggregate(start_of(bundle), updates, settings, key)
+                aggregate = _aggregate(start_of(bundle), updates, settings, keys)
                 if aggregate.changes:
                     bundle, previous = _moved(bundle, aggregate, previous, settings.momentum), bundle
                 turns.update(chosen)
@@ -193,11 +194,11 @@ class _Run:
             self._scenario, bundle, Scores.of(bundle.schema.classes, labels, np.concatenate(answers)), []
         )
 
-    def _clients(self, key: FleetKey | None) -> list[Client]:
+    def _clients(self, keys: GatewayKeys | None) -> list[Client]:
         scenario = self._scenario
         shares = deal(self._train, scenario.clients, self._random, scenario.uneven, scenario.skew)
         clients = [
-            Client(f"client-{number:02}", samples, key=key) for number, samples in enumerate(shares, 1)
+            Client(f"client-{number:02}", samples, keys=keys) for number, samples in enumerate(shares, 1)
         ]
         for index, client in enumerate(clients[: scenario.attackers]):
             samples = poisoned_samples(scenario.attack, client.samples)
@@ -230,10 +231,11 @@ class _Run:
 
 
 def _aggregate(
-    start: Start, updates: dict[str, bytes], settings: RoundSettings, key: FleetKey | None
+    start: Start, updates: dict[str, bytes], settings: RoundSettings, keys: GatewayKeys | None
 ) -> Aggregate:
-    if key is None:
+    if keys is None:
         return server_round(start, updates, settings.aggregation)
+    key = keys.for_sums
     total = sum_encrypted(key.summing_key(), start, updates)
     return Aggregate(open_sum(key, start, total.data)[0] if total.data else {}, total.used, total.left_out)
 

@@ -18,6 +18,7 @@ from feature_extractor.compiled.layout import allocate
 from feature_extractor.records.addresses import address_words
 from feature_extractor.records.batch import RecordBatch
 from feature_extractor.records.snapshot import Connection
+from federation.learning.tasks import Task
 from federation.protocol.label import Label
 from federation.protocol.messages import Candidate, NewModel
 from models.bundle import Bundle, join_parts
@@ -104,8 +105,10 @@ def test_a_sealed_model_needs_the_fleet_key(start):
 def test_a_base_install_declines_to_decrypt_a_candidate(start, monkeypatch):
     monkeypatch.setitem(sys.modules, "tenseal", None)
     releases, _ = start()
-    releases.start_trial(Candidate(round="r", version=1, base_serial=0, seconds=10, fleet_key="k"), 0)
-    assert "needs the extra `train`" in releases.finished_trial(0).problem
+    task = Task(name="flood", kind="lesson", about={})
+    encrypted = {"tasks": [task], "fleet_key": "k", "attachment": b"a sum"}
+    releases.start_trial(Candidate(round="r", version=1, base_serial=0, seconds=0, **encrypted), 0)
+    assert "needs the extra `train`" in releases.finished_trial(0).findings["flood"].problem
 
 
 def records(source, label=0):
