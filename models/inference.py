@@ -36,7 +36,7 @@ def traffic_of(features: Floats, connections: NDArray[Any]) -> Traffic:
 class Classifier:
     def __init__(self, bundle: Bundle, gateway: str | None = None) -> None:
         """With the name of a `gateway`, the excuses that were given at other gateways do not apply."""
-        self.bundle, self.gateway, self._names = bundle, gateway, bundle.schema.names
+        self.bundle, self.gateway, self.names = bundle, gateway, bundle.schema.names
         detectors = (LessonDetector(part, bundle.schema) for part in bundle.parts_of("lesson").values())
         self.lessons = [
             detector
@@ -48,20 +48,20 @@ class Classifier:
     @cached_property
     def places_in_record(self) -> NDArray[np.intp]:
         """Where each of the model's columns is among the sensor's."""
-        return np.array([COLUMNS.index(name) for name in self._names])
+        return np.array([COLUMNS.index(name) for name in self.names])
 
     def judge(self, batch: "RecordBatch") -> Verdicts:
         probabilities = self._run(batch.features, self.places_in_record)
         if not (self.lessons or self._novelties):
             return Verdicts.untaught(probabilities)
-        return self._apply_parts(traffic_of(batch.select(self._names), batch.connections), probabilities)
+        return self._apply_parts(traffic_of(batch.select(self.names), batch.connections), probabilities)
 
     def judge_traffic(self, traffic: Traffic) -> Verdicts:
         return self._apply_parts(traffic, self.probabilities(traffic.features))
 
     def probabilities(self, features: Floats) -> Floats:
         """Of the network alone: [rows, classes], from a matrix in the order of `bundle.schema.columns`."""
-        return self._run(filled(features), np.arange(len(self._names)))
+        return self._run(filled(features), np.arange(len(self.names)))
 
     def _run(self, features: Floats, places: NDArray[np.intp]) -> Floats:
         result = np.empty((len(features), len(self.bundle.schema.classes)), np.float32)

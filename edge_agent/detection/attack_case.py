@@ -84,7 +84,7 @@ class AttackCase(Case):
         category = TRAFFIC_CLASSES[Threat.SCAN if self._threat == Threat.PING_SWEEP else self._threat]
         if self._accepted_login is not None:
             return category, guessed_password(self.tally, self._accepted_login)
-        typical = dict(zip(COLUMNS, self._feature_sums / self._total_share, strict=True))
+        typical = dict(zip(COLUMNS, (self._feature_sums / self._total_share).tolist(), strict=True))
         return category, name_attack(self._threat, self.tally, typical)
 
     def _innocence(self, rows: Floats) -> Floats:
@@ -93,6 +93,5 @@ class AttackCase(Case):
         return self._classifier.probabilities(rows)[:, NORMAL]
 
     def _driving_features(self) -> dict[str, float]:
-        names = self._classifier.bundle.schema.names
-        example = self._flagged_example[[COLUMN_INDEX[name] for name in names]]
-        return driving_features(self._innocence, names, example)
+        example = self._flagged_example[self._classifier.places_in_record]
+        return driving_features(self._innocence, self._classifier.names, example)

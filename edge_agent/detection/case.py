@@ -1,7 +1,7 @@
 """Evidence about one source or target, which becomes an incident once there is enough of it."""
 
 import math
-import uuid
+import secrets
 from dataclasses import dataclass
 
 from edge_agent.detection.grouping import words
@@ -50,7 +50,7 @@ class FadingWeight:
 class Case:
     def __init__(self, memory_seconds: float) -> None:
         """Evidence fades with the time constant `memory_seconds`, and that long a silence closes the case."""
-        self.id = uuid.uuid4().hex
+        self.id = secrets.token_hex(16)
         self.tally = Tally()
         self.memory = int(memory_seconds * SECOND)
         self.first_clock = self.last_clock = 0

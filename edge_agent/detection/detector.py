@@ -12,7 +12,6 @@ from edge_agent.detection.joining import Joiner
 from edge_agent.detection.metering.checks import MeteringChecks
 from edge_agent.detection.open_cases import OpenCases
 from edge_agent.detection.site_age import HOUR, SiteAge
-from edge_agent.detection.site_state import SiteState, Stored
 from feature_extractor.errors import InputError
 from feature_extractor.records.batch import COLUMN_INDEX, RecordBatch
 from federation.protocol.asset import Asset, Relation
@@ -25,6 +24,7 @@ from models.schema import TRAFFIC_CLASSES
 from runtime.detection_settings import DetectionSettings, Network
 
 if TYPE_CHECKING:
+    from edge_agent.detection.site_state import SiteState
     from edge_agent.learning.samples import SampleStore
 
 _DEFAULTS = DetectionSettings()
@@ -43,17 +43,22 @@ class Detector:
     ) -> None:
         self._samples = samples
         self._age = age = SiteAge(settings.learning_hours * HOUR)
-        self._attacks = Attacks(lambda: self._classifier)
+        self._attacks = Attacks()
         self._baseline, self._metering = Baseline(settings, age), MeteringChecks(settings.metering, age)
         self._grid = GridChecks(settings, age)
         self._joiner = Joiner()
         self.use(classifier)
+        self._state = state_dir and self._stored_in(state_dir)
+
+    def _stored_in(self, folder: Path) -> "SiteState":
+        from edge_agent.detection.site_state import SiteState, Stored
+
         others: dict[str, Stored] = {
             "clients": self._metering.clients,
             "waves": self._grid.habits,
             "joined": self._joiner,
         }
-        self._state = state_dir and SiteState(state_dir, age, self._baseline, others)
+        return SiteState(folder, self._age, self._baseline, others)
 
     def use(self, classifier: Classifier) -> None:
         """Swap the model. One that cannot run on packets is refused, and the old one stays."""
@@ -78,7 +83,7 @@ class Detector:
     def examine(self, batch: RecordBatch) -> list[Incident]:
         """The incidents that are new, or have news."""
         verdicts = self._classifier.judge(batch)
-        filed = self._attacks.examine(batch, verdicts.probabilities, verdicts.lessons)
+        filed = self._attacks.examine(batch, verdicts, self._classifier)
         if self._samples and len(batch):
             self._samples.offer(batch, verdicts.probabilities, filed)
         flagged = verdicts.flagged & ~verdicts.taught  # a lesson must not be able to blind the other judges

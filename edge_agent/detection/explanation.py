@@ -18,6 +18,7 @@ def _suspicion(innocence: Innocence, rows: Floats) -> Floats:
 def driving_features(innocence: Innocence, names: Sequence[str], row: Floats) -> dict[str, float]:
     """Those without which the record would look most normal, with their values."""
     without_each = np.where(np.eye(len(row), dtype=bool), np.float32(0), row)
-    effects = _suspicion(innocence, row[None]) - _suspicion(innocence, without_each)
+    suspicions = _suspicion(innocence, np.vstack([row, without_each]))
+    effects = (suspicions[0] - suspicions[1:]) * (row != 0)
     strongest = np.argsort(-effects, kind="stable")[:_FEATURES_SHOWN]
     return {names[column]: float(f"{row[column]:.3g}") for column in strongest if effects[column] > 0}

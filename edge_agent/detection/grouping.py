@@ -1,6 +1,6 @@
 """Keys for the rows of a batch, and the rows that share one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -25,7 +25,9 @@ def mixed(word: NDArray[np.int64], extra: Any) -> NDArray[np.int64]:
 
 def grouped(keys: NDArray[Any]) -> Iterator[Rows]:
     """The positions of each distinct key, in their order."""
-    if len(keys):
+    if len(keys) and (keys == keys[0]).all():
+        yield np.arange(len(keys))
+    elif len(keys):
         order = keys.argsort(kind="stable")
         in_order = keys[order]
         starts = np.flatnonzero(in_order[1:] != in_order[:-1]) + 1
@@ -33,9 +35,34 @@ def grouped(keys: NDArray[Any]) -> Iterator[Rows]:
             yield order[start:end]
 
 
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, which is several times slower, and imports all of `numpy.ma`."""
+    in_order = np.sort(values)
+    is_first = np.ones(len(in_order), bool)
+    is_first[1:] = in_order[1:] != in_order[:-1]
+    return in_order[is_first]
+
+
+def is_among(values: NDArray[Any], few: Iterable[int]) -> NDArray[np.bool_]:
+    """As `np.isin`, without its set-up."""
+    values, found = np.ascontiguousarray(values), np.zeros(len(values), bool)
+    for wanted in few:
+        found |= values == int(wanted)
+    return found
+
+
+def taken(rows: NDArray[Any], places: Rows) -> NDArray[Any]:
+    """A view where the places follow each other, as those of a flood do."""
+    first, count = places[0], len(places)
+    if places[-1] - first == count - 1 and (places[1:] > places[:-1]).all():
+        return rows[first : first + count]
+    return rows.take(places, axis=0)
+
+
 def where(rows: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[Any]:
     """Whole records at a time: `rows[mask]` copies them field by field."""
-    return rows if mask.all() else rows.compress(mask)
+    count = np.count_nonzero(mask)
+    return rows.compress(mask) if 0 < count < len(rows) else rows[:count]
 
 
 def joined(*parts: NDArray[Any]) -> NDArray[Any]:

@@ -60,14 +60,13 @@ class _Whole:
     def takes(self, incident: Incident) -> bool:
         """A verdict finds the classifier's records by the incident's id, and a wave's meters by its kind."""
         parts = self.parts.values()
-        has_class = any(part.category != "anomaly" for part in parts)
         return (
-            len(parts) < _MOST_PARTS
+            incident.judge != "classifier"
+            and any(part.src_ip == incident.src_ip and _are_near(part, incident) for part in parts)
+            and len(parts) < _MOST_PARTS
             and not self.is_settled
             and incident.first_seen <= min(part.first_seen for part in parts) + LONGEST_STORY
-            and incident.judge != "classifier"
-            and not (has_class and incident.category != "anomaly")
-            and any(part.src_ip == incident.src_ip and _are_near(part, incident) for part in parts)
+            and (incident.category == "anomaly" or all(part.category == "anomaly" for part in parts))
             and not any(part.kind == incident.kind for part in parts)
         )
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edge_agent.detection.attack_kinds import counted, source_of, target_of
 from edge_agent.detection.case import Case, Finding
-from edge_agent.detection.grouping import fingerprints, grouped, joined, mixed, where
+from edge_agent.detection.grouping import distinct, fingerprints, grouped, joined, mixed, where
 from edge_agent.detection.open_cases import OpenCases
 from edge_agent.detection.traffic_counts import VOLUMES, Distinct
 from feature_extractor.compiled.layout import SECOND, allocate
@@ -97,7 +97,7 @@ class _Heard:
 
     def add(self, things: NDArray[np.int64]) -> None:
         places = self._places(things)
-        self._marked += len(np.unique(places[~self._marks[places]]))
+        self._marked += len(distinct(places[~self._marks[places]]))
         if self._marked > _HEARD_PLACES // 4:  # forged senders would otherwise vouch for every address
             self._marks[:], self._marked = False, len(places)
         self._marks[places] = True
@@ -107,7 +107,7 @@ class _Heard:
 
     @staticmethod
     def _places(things: NDArray[np.int64]) -> NDArray[np.int64]:
-        return (things >> 32) % _HEARD_PLACES
+        return things >> 32 & _HEARD_PLACES - 1
 
 
 class LinkAttacks:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.detection.grouping import Rows
+from edge_agent.detection.grouping import Rows, taken
 from feature_extractor.records.batch import COLUMN_INDEX, RecordBatch
 from feature_extractor.windows.live import LONGEST_REST
 from models.lessons import Verdicts
@@ -62,16 +62,17 @@ _COLUMNS_READ = (
     "source_service_connections_15m", "source_service_auth_failures_15m", "link_connections_10s",
     "source_hosts_10s", "pair_ports_10s", "refused", "link_rest",
 )  # fmt: skip
+_PLACES_READ = [COLUMN_INDEX[name] for name in _COLUMNS_READ]
 
 
 def is_flood(threats: NDArray[Any]) -> Mask:
-    return (threats == Threat.FLOOD) | (threats == Threat.TAUGHT_FLOOD)
+    return (threats == Threat.FLOOD.value) | (threats == Threat.TAUGHT_FLOOD.value)
 
 
 def columns_of(batch: RecordBatch, rows: Rows) -> Columns:
     """Those that the functions below read. Each is a contiguous array, as a flood has thousands of rows."""
-    features = batch.features if len(rows) == len(batch) else batch.features.take(rows, axis=0)
-    columns = features.T[[COLUMN_INDEX[name] for name in _COLUMNS_READ]]
+    span = batch.features[rows[0] : rows[-1] + 1]
+    columns = taken(span.take(_PLACES_READ, axis=1, mode="wrap"), rows - rows[0]).T.copy()
     return dict(zip(_COLUMNS_READ, columns, strict=True)).__getitem__
 
 
@@ -125,16 +126,16 @@ def threats_of(column: Columns, verdicts: Verdicts, by_scanner: Mask, on_victim:
     """`by_scanner` and `on_victim` mark the records whose source or target is in a running incident."""
     threats = (1 + verdicts.probabilities[:, 1:].argmax(axis=1)) * verdicts.flagged
     taught = verdicts.taught
-    threats[taught] = np.where(threats[taught] == Threat.FLOOD, Threat.TAUGHT_FLOOD, Threat.TAUGHT)
-    threats[(threats == Threat.FLOOD) & _is_spread_thinly(column, by_scanner)] = Threat.SCAN
+    threats[taught] = np.where(threats[taught] == Threat.FLOOD.value, Threat.TAUGHT_FLOOD, Threat.TAUGHT)
+    threats[(threats == Threat.FLOOD.value) & _is_spread_thinly(column, by_scanner)] = Threat.SCAN
     # A source's only connection is no scan, and forged sources are endless.
-    is_lone = (threats == Threat.SCAN) & (column("source_connections_15m") < 1.5)
+    is_lone = (threats == Threat.SCAN.value) & (column("source_connections_15m") < 1.5)
     threats[is_lone] = np.where(on_victim[is_lone], Threat.FLOOD, Threat.NONE)
-    threats[(threats == Threat.SCAN) & _is_bare_reset(column)] = Threat.NONE
-    threats[(threats == Threat.SCAN) & (column("is_icmp") > 0)] = Threat.PING_SWEEP
+    threats[(threats == Threat.SCAN.value) & _is_bare_reset(column)] = Threat.NONE
+    threats[(threats == Threat.SCAN.value) & (column("is_icmp") > 0)] = Threat.PING_SWEEP
     threats[~verdicts.flagged & _is_refused_among_many_ports(column)] = Threat.SCAN
     threats[_is_version_probe(column)] = Threat.SCAN
-    threats[_succeeds_after_failures(column) & (threats != Threat.ROOT_SHELL)] = Threat.GUESSING
+    threats[_succeeds_after_failures(column) & (threats != Threat.ROOT_SHELL.value)] = Threat.GUESSING
     return threats
 
 
@@ -148,5 +149,5 @@ def weights_of(
     is_land = (column("land") > 0) & (column("is_tcp") > 0)  # UDP services do talk to themselves
     is_malformed = is_land | (column("wrong_fragment") > 0)
     weights += is_flood(threats) * (is_malformed + packets / _FLOOD_PACKETS)
-    weights += (threats == Threat.ROOT_SHELL) * column("root_shell")
+    weights += (threats == Threat.ROOT_SHELL.value) * column("root_shell")
     return weights + _is_version_probe(column)

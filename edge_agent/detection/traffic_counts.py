@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.detection.grouping import fingerprints, sample_by_weight
+from edge_agent.detection.grouping import distinct, fingerprints, sample_by_weight
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.decode.packet import TCP, UDP
 from feature_extractor.records.addresses import Words
@@ -28,8 +28,7 @@ class Distinct:
         if self.is_estimate:
             hashes = hashes[hashes < self._smallest[-1]]
         if len(hashes):
-            merged = np.sort(np.concatenate([self._smallest, hashes]), kind="stable")
-            self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][: _EXACT_UP_TO + 1]
+            self._smallest = distinct(np.concatenate([self._smallest, hashes]))[: _EXACT_UP_TO + 1]
 
     @property
     def is_estimate(self) -> bool:
@@ -52,13 +51,21 @@ class Timeline:
         self._counts: Counter[int] = Counter()
 
     def add(self, times: NDArray[np.int64]) -> None:
-        slices, counts = np.unique(times // self._width, return_counts=True)
-        self._counts.update(dict(zip(slices.tolist(), counts.tolist(), strict=True)))
-        while self._counts and max(self._counts) - min(self._counts) >= _MOST_SLICES:
+        if not len(times):
+            return
+        first, last = int(times.min()), int(times.max())
+        if self._counts:
+            first = min(first, min(self._counts) * self._width)
+            last = max(last, max(self._counts) * self._width)
+        while last // self._width - first // self._width >= _MOST_SLICES:
             self._width *= 2
             narrow, self._counts = self._counts, Counter()
             for number, count in narrow.items():
                 self._counts[number // 2] += count
+        start = first // self._width
+        for number, count in enumerate(np.bincount(times // self._width - start).tolist(), start):
+            if count:
+                self._counts[number] += count
 
     def slices(self) -> list[tuple[float, int]]:
         return [(number * self._width / SECOND, count) for number, count in sorted(self._counts.items())]
@@ -106,7 +113,7 @@ class Tally:
 
     def _note_pairs(self, connections: NDArray[Any], shares: NDArray[np.float64]) -> None:
         sample = connections.take(sample_by_weight(shares, min(len(shares), _PAIRS_SAMPLED)))
-        share = shares.sum() / len(sample)
+        share = float(shares.sum()) / len(sample)
         for row, pair in enumerate(zip(sample["src"].tolist(), sample["dst"].tolist(), strict=True)):
             weight, example = self._pairs.get(pair) or (0.0, sample[row])
             self._pairs[pair] = weight + share, example

@@ -33,13 +33,16 @@ class Activity:
         self.meters: list[str] = []
         self.evidence: dict[str, float] = {}
         self._slice_seconds = 1
+        self._reassess()
 
     def add(self, news: News, relation: Terms, concern: Concern) -> None:
         """`relation` is as the tables hold it, perhaps with a group at one end."""
         if rank(concern.severity) > rank(self.concern.severity):
             self.concern = concern
         self.last_ts, self.clock = max(self.last_ts, news.last_ts), max(self.clock, news.clock)
-        self.amounts.update(news.amounts)
+        for name, amount in news.amounts.items():
+            if amount:
+                self.amounts[name] += amount
         self.load = self.load.at_least(news.load)
         self._name(
             "clients", self.clients, news.terms.client, relation.client_group and news.amounts["members"]
@@ -51,6 +54,14 @@ class Activity:
             self.relations[relation] = None
             self.ports.add(news.dst_port if news.terms.app_protocol else news.terms.port)
         self._add_to_timeline(news.ts // SECOND, news.amounts["uses"])
+        self._reassess()
+
+    def _reassess(self) -> None:
+        concern, is_triggered = self.concern, self._is_triggered()
+        is_graver = is_triggered and rank(concern.then) > rank(concern.severity)
+        self.severity: Severity | None = concern.then if is_graver else concern.severity
+        self.may_grow = concern.trigger is not None and not is_triggered
+        self.is_told_once = concern.is_told_once or rank(self.severity) < rank("high")
 
     def _name(self, end: str, hosts: dict[Words, None], host: Words, members: int) -> None:
         is_named = host not in hosts and len(hosts) < MOST_HOSTS_NAMED
@@ -73,20 +84,6 @@ class Activity:
     @property
     def server_count(self) -> int:
         return len(self.servers) + self.group_members["servers"]
-
-    @property
-    def severity(self) -> Severity | None:
-        concern = self.concern
-        is_graver = rank(concern.then) > rank(concern.severity) and self._is_triggered()
-        return concern.then if is_graver else concern.severity
-
-    @property
-    def may_grow(self) -> bool:
-        return self.concern.trigger is not None and not self._is_triggered()
-
-    @property
-    def is_told_once(self) -> bool:
-        return self.concern.is_told_once or rank(self.severity) < rank("high")
 
     def _is_triggered(self) -> bool:
         amounts = self.amounts

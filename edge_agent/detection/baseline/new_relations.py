@@ -10,6 +10,7 @@ from edge_agent.detection.baseline.concerns import Concern, Judgement, Kind, Tri
 from edge_agent.detection.baseline.news import Load, News
 from edge_agent.detection.baseline.precedents import FIRST_UNPRIVILEGED_PORT, Precedents, count_hosts, peak_of
 from edge_agent.detection.baseline.site_tables import SURGE_FLOOR, Rows, SiteTables
+from edge_agent.detection.grouping import is_among, where
 from edge_agent.detection.site_age import DAY
 from feature_extractor.decode.packet import is_icmp
 from feature_extractor.protocols.operation import CHANGES, Action, AppProtocol
@@ -103,8 +104,8 @@ class NewRelation:
         in_protocol = known.of_client.compress(
             known.of_client["terms"]["app_protocol"] == news.terms.app_protocol
         )
-        changes = in_protocol.compress(np.isin(in_protocol["terms"]["action"], GRAVE_ACTIONS))
-        same = changes.compress(np.isin(changes["terms"]["action"], alike))
+        changes = in_protocol.compress(is_among(in_protocol["terms"]["action"], GRAVE_ACTIONS))
+        same = changes.compress(is_among(changes["terms"]["action"], alike))
         # A day shows only some of the devices that a master switches, so those that it polls count alike.
         needed = 1 if len(known.dealings) else _SEVERAL_SERVERS
         if known.has_server(same).any() or count_hosts(known.at_like_servers(same)) >= needed:
@@ -170,7 +171,7 @@ class NewRelation:
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, why, Trigger.OUTPACES, "medium", limit), usual)
         if self._client_is_new:
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, "it is new here", Trigger.REPEATS, "medium"))
-        if count_hosts(calls.compress(calls["terms"]["port"] != _NTP_PORT)):
+        if count_hosts(where(calls, calls["terms"]["port"] != _NTP_PORT)):
             why = "it had used only other services outside"
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, why, Trigger.REPEATS, "medium"))
         is_plant = news.client_role not in (Role.SERVER, Role.WORKSTATION)

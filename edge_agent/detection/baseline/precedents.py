@@ -1,5 +1,6 @@
 """The trusted relations that a new one resembles."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +36,11 @@ def peak_of(relations: Rows) -> Load:
     return Load(float(peaks["uses"].max(initial=0)), float(peaks["bytes"].max(initial=0)))
 
 
+def _among(relations: Rows, test: Callable[[Rows], Mask]) -> Rows:
+    """Most often there are none, and numpy takes as long over none as over a hundred."""
+    return where(relations, test(relations)) if len(relations) else relations
+
+
 class Precedents:
     """What was excused is no precedent, so that the baseline cannot be led away step by step."""
 
@@ -55,7 +61,7 @@ class Precedents:
 
     @cached_property
     def of_pair(self) -> Rows:
-        return self.of_client.compress(self.has_server(self.of_client))
+        return _among(self.of_client, self.has_server)
 
     @cached_property
     def dealings(self) -> Rows:
@@ -73,18 +79,18 @@ class Precedents:
     @cached_property
     def clients_own(self) -> Rows:
         """The client's uses of it, at any server."""
-        return self.of_client.compress(self._is_alike(self.of_client))
+        return _among(self.of_client, self._is_alike)
 
     @cached_property
     def servers_own(self) -> Rows:
         """Anyone's uses of it at this server."""
-        return self.of_service.compress(self.has_server(self.of_service))
+        return _among(self.of_service, self.has_server)
 
     def at_like_servers(self, relations: Rows) -> Rows:
-        return relations.compress(relations["server_role"] == self._news.server_role)
+        return _among(relations, lambda rows: rows["server_role"] == self._news.server_role)
 
     def by_like_clients(self, relations: Rows) -> Rows:
-        return relations.compress(relations["client_role"] == self._news.client_role)
+        return _among(relations, lambda rows: rows["client_role"] == self._news.client_role)
 
     @property
     def was_guessed_backwards(self) -> bool:
@@ -103,9 +109,11 @@ class Precedents:
 
     def _trusted_among(self, chosen: Mask) -> Rows:
         """Standings are read before any row is copied, since most of those chosen may be junk."""
-        places = np.flatnonzero(chosen)
-        trusted = self._relations.take(places[self._trusts[self._relations["standing"][places]]])
-        return where(trusted, trusted["terms"]["claim"] == 0)
+        (places,) = chosen.nonzero()
+        places = places[self._trusts.take(self._relations["standing"][places])]
+        if not len(places):
+            return self._relations[:0]
+        return self._relations.take(places[self._relations["terms"]["claim"][places] == 0])
 
     def _is_alike(self, relations: Rows) -> Mask:
         terms, own = relations["terms"], self._terms

@@ -15,7 +15,7 @@ from edge_agent.detection.baseline.site_tables import Mask, Rows, SiteTables, is
 from edge_agent.detection.baseline.stories import Stories
 from edge_agent.detection.baseline.version1 import KEPT_FOR
 from edge_agent.detection.baseline.watch_list import WatchList
-from edge_agent.detection.grouping import fingerprints
+from edge_agent.detection.grouping import fingerprints, is_among
 from edge_agent.detection.site_age import SiteAge, split
 from feature_extractor.records.addresses import Words, address_text, address_words
 from feature_extractor.records.batch import RecordBatch
@@ -23,7 +23,6 @@ from feature_extractor.relations.tables import Claim, Standing
 from federation.protocol.incident import Incident
 from federation.protocol.label import Label
 from runtime.detection_settings import DetectionSettings, Network
-from runtime.detection_settings.watch_list import read_watch_list
 
 _MOST_NEWS = 1024  # of one part of a batch: a tenth of a second of work
 _MOST_ATTACKERS = 256
@@ -48,8 +47,11 @@ class Baseline:
 
     def configure(self, settings: DetectionSettings, watched: Sequence[Network] = ()) -> None:
         """A bad watch-list is an InputError, and nothing has changed then."""
-        listed = read_watch_list(settings.watch_list) if settings.watch_list else []
-        self._watch_list = WatchList([*listed, *watched])
+        if settings.watch_list:
+            from runtime.detection_settings.watch_list import read_watch_list
+
+            watched = [*read_watch_list(settings.watch_list), *watched]
+        self._watch_list = WatchList(watched)
         names = [(network, named.name) for named in settings.networks for network in named.networks()]
         self._names = sorted(names, key=lambda entry: entry[0].num_addresses)
         self._silence.fewest = settings.silent_meters
@@ -107,7 +109,7 @@ class Baseline:
         if len(news) <= _MOST_NEWS:
             return news
         is_known = np.append(False, ~self.tables.rows("hosts")["is_newcomer"])[news["client_host"]]
-        is_change = np.isin(news["terms"]["action"], GRAVE_ACTIONS)
+        is_change = is_among(news["terms"]["action"], GRAVE_ACTIONS)
         weights = 4 * is_known + 2 * is_change + (news["amounts"]["answered"] > 0)
         # Among equals, the clients with the least news go first.
         clients = fingerprints(news["terms"]["client"])
@@ -117,7 +119,7 @@ class Baseline:
     def _consider_while_learning(self, news: Rows) -> None:
         """Some things need no learning period, and what a first release's baseline knew still counts."""
         inheritance = self.judge.inheritance if self.learning_began > self._age.learning_seconds else None
-        needs_no_learning = np.isin(news["terms"]["claim"], (Claim.BINDING, Claim.WATCH_LIST))
+        needs_no_learning = is_among(news["terms"]["claim"], (Claim.BINDING, Claim.WATCH_LIST))
         for item in map(News.of, self._weightiest(news if inheritance else news[needs_no_learning]).tolist()):
             relation = self.tables.relation_at(item.relation, item.key)
             if relation is None:
@@ -155,7 +157,7 @@ class Baseline:
             begun &= (relations["first_seen"] >= start) & (relations["first_seen"] <= end)
             begun &= relations["standing"] == Standing.LEARNED.value
             # What it went on doing for hours is its job, whatever else it did.
-            is_change = np.isin(relations["terms"]["action"], GRAVE_ACTIONS)
+            is_change = is_among(relations["terms"]["action"], GRAVE_ACTIONS)
             is_its_job = (relations["last_seen"] > end) & (relations["worth"] >= _WINDOWS_OF_A_JOB)
             begun &= is_change & bool(attack.actions) | ~is_its_job
             relations["standing"][begun], relations["is_unsaved"][begun] = Standing.NEW, True

@@ -50,6 +50,9 @@ def _masked(network: Network) -> tuple[Words, Words]:
     return address_words(str(network.network_address)), mask
 
 
+_PRIVATE_NETWORKS = [(*_masked(ip_network(text)), Role.UNKNOWN) for text in _PRIVATE]
+
+
 class SiteTables:
     """Rows are views into the tables. They can be written, and are good until the next `observe`."""
 
@@ -80,9 +83,8 @@ class SiteTables:
             for network in named.networks()
         ]
         roles.sort(key=lambda entry: entry[0].num_addresses)
-        roles += [(ip_network(text), Role.UNKNOWN) for text in _PRIVATE]
-        self._site["networks"][: len(roles)] = [(*_masked(network), role) for network, role in roles]
-        self._site["network_count"] = len(roles)
+        networks = [(*_masked(network), role) for network, role in roles] + _PRIVATE_NETWORKS
+        self._site["networks"][: len(networks)], self._site["network_count"] = networks, len(networks)
         self._apply_settings()
 
     def _apply_settings(self) -> None:

@@ -1,6 +1,6 @@
 """What the baseline has seen one host do, told in order as one incident."""
 
-import uuid
+import secrets
 from collections import Counter
 
 from edge_agent.detection.baseline import wording
@@ -81,12 +81,12 @@ def _only_prepares(request: Activity, other: Activity) -> bool:
 
 class Story:
     def __init__(self, name: wording.Namer) -> None:
-        self.id = uuid.uuid4().hex
+        self.id = secrets.token_hex(16)
         self.activities: list[Activity] = []
         self.revision = 0
         self.last_clock = 0
         self.is_ended = False
-        self._name = name
+        self._name, self._patience = name, 0
         self._is_changed, self._next_update, self._told_outline = False, 0, (0, 0)
 
     def include(self, activity: Activity) -> None:
@@ -94,6 +94,8 @@ class Story:
             self.activities.append(activity)
             if len(self.activities) > 2 * MOST_STEPS:
                 self.activities.remove(min(reversed(self.activities), key=_gravity))
+                self._patience = max(map(_patience, self.activities))
+        self._patience = max(self._patience, _patience(activity))
         self.last_clock, self._is_changed = max(self.last_clock, activity.clock), True
 
     @property
@@ -106,7 +108,7 @@ class Story:
         return is_young and not self.is_ended and clock - self.last_clock <= STORY_SECONDS * SECOND
 
     def is_over(self, clock: int) -> bool:
-        return self.is_ended or clock - self.last_clock > max(map(_patience, self.activities)) * SECOND
+        return self.is_ended or clock - self.last_clock > self._patience * SECOND
 
     def is_due(self, clock: int) -> bool:
         return self._is_changed and (clock >= self._next_update or self._outline() != self._told_outline)

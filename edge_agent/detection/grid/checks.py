@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from edge_agent.detection.grid.habits import WaveHabits
 from edge_agent.detection.grid.mesh import MeshChecks
 from edge_agent.detection.grid.rules import Rules
 from edge_agent.detection.grid.scan_cycle import ScanCycle
-from edge_agent.detection.grouping import fingerprints, where
+from edge_agent.detection.grouping import fingerprints, is_among, where
 from edge_agent.detection.operation_rules.evidence import Evidence
 from edge_agent.detection.operation_rules.parties import Parties
 from edge_agent.detection.operation_rules.rule import Rule
@@ -19,7 +17,7 @@ from feature_extractor.protocols.operation import Action, AppProtocol, Outcome, 
 from feature_extractor.protocols.rpl.decoder import DIO
 from runtime.detection_settings import DetectionSettings
 
-_IS_TELECONTROL = np.isin(np.arange(128), (AppProtocol.MODBUS, AppProtocol.IEC104, AppProtocol.DNP3))
+_TELECONTROL = AppProtocol.MODBUS, AppProtocol.IEC104, AppProtocol.DNP3
 
 
 class GridChecks:
@@ -37,9 +35,9 @@ class GridChecks:
     def examine(self, operations: Operations) -> None:
         """Call it as time passes, even with no rows."""
         protocols = operations["app_protocol"].copy()
-        if (is_rpl := protocols == AppProtocol.RPL).any():
+        if (is_rpl := protocols == AppProtocol.RPL.value).any():
             self._mesh.examine(where(operations, is_rpl & (operations["code"] == DIO)), self._rules)
-        rows = where(operations, _IS_TELECONTROL[protocols])
+        rows = where(operations, is_among(protocols, _TELECONTROL))
         self._judge(self._cycle.without_cyclic(rows, self._age.clock))
 
     def end_capture(self) -> None:
@@ -51,15 +49,15 @@ class GridChecks:
     def _judge(self, rows: Operations) -> None:
         if not len(rows):
             return
-        actions, is_absent = rows["action"].copy(), rows["refusal"] == Refusal.OBJECT
-        is_doubtful = (rows["outcome"] != Outcome.CONFIRMED) | (actions == Action.OTHER)
+        actions, is_absent = rows["action"].copy(), rows["refusal"] == Refusal.OBJECT.value
+        is_doubtful = (rows["outcome"] != Outcome.CONFIRMED.value) | (actions == Action.OTHER.value)
         for rule, counts in (
             (self._rules.function_sweep, is_doubtful),
             (self._rules.address_sweep, is_absent),
         ):
             self._judge_clients(rule, where(rows, counts), may_be_habit=False)
         for action, rule in self._rules.waves.items():
-            wave = where(rows, (actions == action) & ~(is_absent & (action is Action.READ)))
+            wave = where(rows, (actions == action.value) & ~(is_absent & (action is Action.READ)))
             for window in self._planned:
                 wave = where(wave, ~window.covers(wave["ts"] / SECOND))
             self._judge_clients(rule, wave, may_be_habit=True)

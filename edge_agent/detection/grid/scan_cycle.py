@@ -22,17 +22,19 @@ def _keys(rows: Operations) -> NDArray[np.int64]:
     """Equal for the same request. A read is the same on whichever device."""
     actions = rows["action"].astype(np.int64)
     keys = rows["src"]["low"] ^ rows["src"]["high"]
-    if (is_addressed := actions != Action.READ).any():
+    if (is_addressed := actions != Action.READ.value).any():
         keys ^= rows["device"] * is_addressed
     return mixed(keys, rows["object"] << 8 | actions)
 
 
 def _cyclic_keys(rows: Operations) -> NDArray[np.int64]:
-    is_read, is_command = rows["action"] == Action.READ, rows["action"] == Action.CONTROL
+    is_read, is_command = rows["action"] == Action.READ.value, rows["action"] == Action.CONTROL.value
     _, clients = np.unique(fingerprints(rows["src"]), return_inverse=True)
     reads, commands = np.bincount(clients, is_read), np.bincount(clients, is_command)
     is_controller = commands <= _MOST_COMMANDS_PER_READ * reads
-    may_be_cyclic = (is_read | is_command & is_controller[clients]) & (rows["outcome"] != Outcome.REFUSED)
+    may_be_cyclic = (is_read | is_command & is_controller[clients]) & (
+        rows["outcome"] != Outcome.REFUSED.value
+    )
     keys = _keys(rows)[may_be_cyclic]
     _, first, counts = np.unique(
         mixed(keys, rows["device"][may_be_cyclic]), return_index=True, return_counts=True

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.detection.grouping import fingerprints, grouped, where, words
+from edge_agent.detection.grouping import distinct, fingerprints, grouped, is_among, where, words
 from edge_agent.detection.metering.clients import Client, Clients
 from edge_agent.detection.metering.habits import (
     ALL_HOURS,
@@ -29,7 +29,7 @@ _MOST_CHANGES = 16  # kinds of change in one batch that are compared with habits
 
 
 def _of_meters(rows: Operations) -> Operations:
-    return where(rows, rows["app_protocol"] <= max(METERING))
+    return where(rows, rows["app_protocol"] <= max(METERING).value)
 
 
 class MeteringChecks:
@@ -72,9 +72,8 @@ class MeteringChecks:
             askers.append((key, self.clients.get(key, address_text(words(rows["src"][0]))), rows))
         for key, client, rows in askers:  # first, since polls show who the head-end is
             if self.clients.wants_polls(client):
-                is_poll = (
-                    (rows["action"] == Action.READ) & rows["answered"] & (rows["refusal"] == Refusal.NONE)
-                )
+                is_granted = rows["answered"] & (rows["refusal"] == Refusal.NONE.value)
+                is_poll = is_granted & (rows["action"] == Action.READ.value)
                 self.clients.count_polls(key, client, rows["device"][is_poll])
         if len(split.others):
             rows = operations.take(split.others)
@@ -91,7 +90,7 @@ class MeteringChecks:
         self._judge_contact(party, client, rows)
         if party != OTHERS and rows["refusal"].any():
             self._judge_refusals(party, client, is_head_end, rows)
-        changes = where(rows, rows["action"] >= Action.WRITE)
+        changes = where(rows, rows["action"] >= Action.WRITE.value)
         if len(changes) and self.clients.is_intruder(client):
             self._judge_intruder(party, client, changes)
         elif len(changes):
@@ -100,7 +99,7 @@ class MeteringChecks:
     def _without_calls_home(self, rows: Operations) -> Operations:
         """Meters ask too: they register with a relay, and write their readings to the head-end."""
         targets = fingerprints(rows["dst"])
-        is_call = rows["action"] == Action.ANNOUNCE
+        is_call = rows["action"] == Action.ANNOUNCE.value
         if self.clients.is_server(int(targets[0]), address_text(words(rows["dst"][0]))):
             is_call |= (
                 (targets == targets[0]) & (rows["unit"] == DEFAULT_UNIT) & (rows["action"] <= Action.WRITE)
@@ -109,11 +108,11 @@ class MeteringChecks:
 
     def _judge_contact(self, party: Party, client: Client, rows: Operations) -> None:
         rule, logical, known = self._rules.unknown_client, rows["client"], list(client.logical)
-        names = logical[:1] if (logical == logical[0]).all() else np.unique(logical)
+        names = logical[:1] if (logical == logical[0]).all() else distinct(logical)
         is_news = self.clients.is_news(client, names.tolist())
         if not self.clients.is_intruder(client):
             if is_news:
-                self._evidence.weigh(rule, party, where(rows, ~np.isin(logical, known)))
+                self._evidence.weigh(rule, party, where(rows, ~is_among(logical, known)))
         elif is_news or self._evidence.is_open(rule, party, int(rows["clock"][0])):
             self._hold_against(party, client, rule, rows)
 
@@ -122,7 +121,7 @@ class MeteringChecks:
             self._rules.refused_head_end if is_head_end else self._rules.refused_other
         ).items():
             counts = (rows["refusal"] == refusal) & (
-                (rows["action"] == Action.READ) | (refusal != Refusal.OBJECT)
+                (rows["action"] == Action.READ.value) | (refusal != Refusal.OBJECT)
             )
             if self._evidence.weigh(rule, party, where(rows, counts)) and not is_head_end:
                 client.is_suspect = True
@@ -178,7 +177,7 @@ class MeteringChecks:
     def _is_habitual(self, habit: Habit, rows: Operations, paces: NDArray[np.int64]) -> NDArray[np.bool_]:
         """While the site is learned, what comes with the first polls of many meters is part of polling."""
         age, in_first_poll = self._age, rows["in_first_poll"] & self._age.is_learning
-        habit.first_polls += len(np.unique(rows["device"][in_first_poll]))
+        habit.first_polls += len(distinct(rows["device"][in_first_poll]))
         now = age.at(int(rows["clock"][0]))
         if habit.learns_until < 0:
             habit.learns_until = now + DAY

@@ -23,7 +23,7 @@ _VERSION_1_NAMES = {Action.WRITE: "hidden_write", Action.INVOKE: "hidden_action"
 
 def change_keys(rows: Operations) -> NDArray[np.int64]:
     """Equal for rows with the same `change_name`."""
-    is_unknown = rows["action"] <= Action.INVOKE
+    is_unknown = rows["action"] <= Action.INVOKE.value
     objects = (
         np.where(rows["hidden"], np.minimum(rows["object"], SMALLEST_BLOCK), rows["object"]) * is_unknown
     )

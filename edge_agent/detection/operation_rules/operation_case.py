@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_agent.detection.attack_kinds import counted, source_of
 from edge_agent.detection.case import Finding
-from edge_agent.detection.grouping import fingerprints, words
+from edge_agent.detection.grouping import distinct, fingerprints, words
 from edge_agent.detection.operation_rules.outcomes import Outcomes
 from edge_agent.detection.operation_rules.rule import Counting, Rule
 from edge_agent.detection.operation_rules.window import Operations, things_in
@@ -59,7 +59,7 @@ class OperationCase(RuleCase):
         self._outcomes.add(rows)
         self._count_things(rows)
         self._broadcasts += int(rows["broadcast"].sum())
-        self._actions.update(np.unique(rows["action"]).tolist())
+        self._actions.update(distinct(rows["action"]).tolist())
         _name_new(self._devices, rows["device"], rows, device_text, _MOST_NAMED)
         _name_new(self._objects, rows["object"], rows, object_text, _MOST_SELECTED + 1)
         sources = fingerprints(rows["src"])
