@@ -26,7 +26,7 @@ from feature_extractor.relations.tables import MOST_WORTH, Claim, Role, Standing
 from runtime.detection_settings import DetectionSettings
 
 _MOST_JUDGEMENTS_KEPT = 4096
-# A judgement scans the relations, which takes up to 2 ms. This bounds what junk can make that cost.
+# A judgement searches the relations, which takes up to 2 ms. This bounds what junk can make that cost.
 _JUDGEMENTS_AT_ONCE, _JUDGEMENTS_PER_SECOND = 512, 2
 _CROWD = Judgement(Concern(Kind.NEW_TALKER, "medium", "more is new than can be judged one by one"))
 _CONFIRMED = Concern(Kind.NEW_PAIR, "medium", "it was part of an attack before")
@@ -100,7 +100,7 @@ class Judge:
 
     def _is_planned(self, news: News) -> bool:
         """A known head-end's work on meters, within a maintenance window, is neither reported nor learned."""
-        if not any(window.covers(news.ts / SECOND) for window in self._planned):
+        if not (self._planned and any(window.covers(news.ts / SECOND) for window in self._planned)):
             return False
         is_known = not is_newcomer(self._tables.host(news.terms.client), news.age)
         return is_known and (news.client_role, news.server_role) == (Role.HEAD_END, Role.METER)

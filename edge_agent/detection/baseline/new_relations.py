@@ -62,7 +62,7 @@ def _concern(kind: Kind, severity: Severity, why: str) -> Judgement:
 
 class NewRelation:
     def __init__(self, tables: SiteTables, news: News) -> None:
-        self._news, self._known = news, Precedents(tables.rows("relations"), news)
+        self._news, self._known = news, Precedents(tables, news)
         client = tables.host(news.terms.client)
         self._client_is_new = is_newcomer(client, news.age)
         self._server_is_new = is_newcomer(tables.host(news.terms.server), news.age)
@@ -108,7 +108,11 @@ class NewRelation:
         same = changes.compress(is_among(changes["terms"]["action"], alike))
         # A day shows only some of the devices that a master switches, so those that it polls count alike.
         needed = 1 if len(known.dealings) else _SEVERAL_SERVERS
-        if known.has_server(same).any() or count_hosts(known.at_like_servers(same)) >= needed:
+        of_pair = known.of_pair["terms"]
+        has_done_so_there = is_among(
+            of_pair["action"][of_pair["app_protocol"] == news.terms.app_protocol], alike
+        )
+        if has_done_so_there.any() or count_hosts(known.at_like_servers(same)) >= needed:
             return _like(same)
         if news.server_role in (Role.METER, Role.UNKNOWN) and news.purpose == Purpose.METERING and len(same):
             return _like(same)  # one meter stands for all
@@ -156,13 +160,14 @@ class NewRelation:
         same = known.at_like_servers(known.clients_own)
         if count_hosts(calls) >= _AT_HOME_OUTSIDE:
             return _like(same if len(same) else calls)
-        fellows = known.by_like_clients(known.at_like_servers(known.of_service))
         if news.terms.port == _NTP_PORT and len(known.of_service):
             return _like(known.of_service)  # pools of time servers change by the hour
-        if count_hosts(known.servers_own) and (self._came_late or count_hosts(fellows)):
+        if count_hosts(known.servers_own) and (
+            self._came_late or count_hosts(known.of_service_between_likes)
+        ):
             return _like(known.servers_own)
         if not count_hosts(same) and self._came_late:
-            same = fellows
+            same = known.of_service_between_likes
         if count_hosts(same):
             # A cloud service at another address is called as often as before. A second channel need not be.
             usual = peak_of(same)
@@ -171,7 +176,7 @@ class NewRelation:
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, why, Trigger.OUTPACES, "medium", limit), usual)
         if self._client_is_new:
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, "it is new here", Trigger.REPEATS, "medium"))
-        if count_hosts(where(calls, calls["terms"]["port"] != _NTP_PORT)):
+        if len(calls) and count_hosts(where(calls, calls["terms"]["port"] != _NTP_PORT)):
             why = "it had used only other services outside"
             return Judgement(Concern(Kind.OUTSIDE_CALLS, None, why, Trigger.REPEATS, "medium"))
         is_plant = news.client_role not in (Role.SERVER, Role.WORKSTATION)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.detection.baseline.news import Load, Terms
+from edge_agent.detection.baseline.term_columns import TermColumns
 from edge_agent.detection.grouping import fingerprints, joined
 from feature_extractor.compiled.layout import allocate
 from feature_extractor.records.addresses import Words, address_words
@@ -61,6 +62,7 @@ class SiteTables:
         self._site = site = memory[0]
         self._hosts, self._relations = site["hosts"]["slots"], site["relations"]["slots"]
         self._sought = site["terms"]
+        self._term_columns: TermColumns | None = None
         self._observe_connections = connections.observe_connections.bind(memory)
         self._observe_operations = operations.observe_operations.bind(memory)
         self._observe_announcements = claims.observe_announcements.bind(memory)
@@ -96,6 +98,11 @@ class SiteTables:
     def rows(self, table: str) -> Rows:
         held = self._site[table]
         return held["slots"][1 : held["high_water"] + 1]
+
+    @property
+    def term_columns(self) -> TermColumns:
+        self._term_columns = self._term_columns or TermColumns(self.rows("relations")["terms"])
+        return self._term_columns
 
     @property
     def evicted(self) -> int:
@@ -139,7 +146,7 @@ class SiteTables:
         self, batch: RecordBatch, flagged: Mask, watched: Mask, age_offset: int, is_learning: bool
     ) -> Rows:
         """Count a batch, and return its news in order of time."""
-        site, news = self._site, []
+        site, news, self._term_columns = self._site, [], None
         site["age_offset"], site["is_learning"] = age_offset, is_learning
 
         def run(kernel: Callable[..., int], *arrays: Rows) -> None:
@@ -169,6 +176,7 @@ class SiteTables:
             held = self._site[name]
             rows = rows[: len(held["slots"]) - 1]
             held["slots"][1 : len(rows) + 1], held["high_water"] = rows, len(rows)
+        self._term_columns = None
         self._list_stored()
         self._apply_settings()
 
