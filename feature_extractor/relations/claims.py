@@ -9,14 +9,8 @@ from feature_extractor.compiled.table import find
 from feature_extractor.protocols.announcements import Announcement
 from feature_extractor.records.events import Event
 from feature_extractor.relations.counting import count
-from feature_extractor.relations.site import (
-    ROWS_AT_ONCE,
-    Site,
-    add_relation,
-    begin_sighting,
-    hear_host,
-    is_unspecified,
-)
+from feature_extractor.relations.hosts import hear_host, is_unspecified
+from feature_extractor.relations.site import ROWS_AT_ONCE, Site, add_relation, begin_sighting
 from feature_extractor.relations.tables import (
     Binding,
     Claim,

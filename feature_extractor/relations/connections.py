@@ -3,32 +3,31 @@
 from typing import Annotated
 
 from feature_extractor.columns import ConnectionFeatures, Features
-from feature_extractor.compiled.intrinsics import copy
+from feature_extractor.compiled.intrinsics import copy, prefetch
 from feature_extractor.compiled.jit import Entry, kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND
 from feature_extractor.decode.packet import ICMP, TCP, UDP, is_icmp
 from feature_extractor.records.snapshot import Connection
-from feature_extractor.relations import roles
+from feature_extractor.relations import roles, shortcuts
 from feature_extractor.relations.counting import count
-from feature_extractor.relations.site import (
-    ROWS_AT_ONCE,
+from feature_extractor.relations.hosts import (
     VISIT_SECONDS,
-    Sighting,
-    Site,
-    add_relation,
-    begin_sighting,
     find_host,
-    find_relation,
     hear_host,
     hear_meter,
     is_unspecified,
-    leave_shortcut,
     note_conduct,
     note_peer,
     note_roles,
     role_by_address,
-    shortcut_key,
-    take_shortcut,
+)
+from feature_extractor.relations.site import (
+    ROWS_AT_ONCE,
+    Sighting,
+    Site,
+    add_relation,
+    begin_sighting,
+    find_relation,
 )
 from feature_extractor.relations.tables import (
     DYNAMIC_PORT,
@@ -214,18 +213,25 @@ def _add_pair(site: Site, is_answered: bool) -> int:
 
 
 @kernel
+def _manner(row: Connection, port: int, is_answered: bool) -> int:
+    has_data = (row.src_bytes > 0) << 1 | (row.dst_bytes > 0)
+    return port << 16 | (row.protocol & 0xFF) << 8 | is_answered << 2 | has_data
+
+
+@kernel
 def _observe_connection(site: Site, row: Connection, features: ConnectionFeatures) -> None:
     sighting = begin_sighting(site, row.ts, row.last_ts, row.clock)
     is_reversed, is_answered = _choose_client(site, row, features), features.accepted > features.half_open
-    key = shortcut_key(site, is_answered << 2 | (row.src_bytes > 0) << 1 | (row.dst_bytes > 0))
-    index, is_first = take_shortcut(site, key), False
+    terms = sighting.terms
+    key = shortcuts.key_of(site, terms.client, terms.server, _manner(row, terms.port + 0, is_answered))
+    index, is_first = shortcuts.take(site, key), False
     if index != NONE:
         touch(site.hosts.slots[sighting.client_host], sighting.age, row.last_ts // SECOND)
         touch(site.hosts.slots[sighting.server_host * is_answered], sighting.age, row.last_ts // SECOND)
     elif _meet_hosts_of_connection(site, row, features, is_reversed):
         index = find_relation(site)
         index, is_first = index or _add_pair(site, is_answered), index == NONE
-        leave_shortcut(site, key, index)
+        shortcuts.leave(site, key, index)
     else:
         return
     _measure(site, row, features, is_reversed)
@@ -255,10 +261,27 @@ def _observe_watched(site: Site, row: Connection, features: ConnectionFeatures) 
     count(site, index, False)
 
 
+@kernel
+def _expect(site: Site, soon: Connection, later: Connection) -> None:
+    """As if the connection is an ordinary one, which its source opened and its target answered."""
+    prefetch(site.counted, soon.slot + 0)
+    shortcuts.expect_key(
+        site, shortcuts.key_of(site, soon.src, soon.dst, _manner(soon, soon.dst_port + 0, True))
+    )
+    shortcuts.expect_hosts(site, soon.src, later.src)
+    shortcuts.expect_hosts(site, soon.dst, later.dst)
+
+
 @Entry
 def observe_connections(site: Site, connections: ConnectionRows, features: FeatureRows) -> int:
     """Nothing is learned from the records that are `flagged`."""
     for place in range(site.rows):
+        if not site.flagged[place]:  # which spares a flood the fetching
+            prefetch(connections.items, place + shortcuts.ROWS_AHEAD)
+            prefetch(features.items, place + shortcuts.SOON)
+            if shortcuts.is_worth_fetching_ahead(site, place):
+                soon, later = place + shortcuts.SOON, place + shortcuts.LATER
+                _expect(site, connections.items[soon], connections.items[later])
         row, connection = connections.items[place], features.items[place].connection
         if site.watched[place] and not connection.solicited:
             _observe_watched(site, row, connection)

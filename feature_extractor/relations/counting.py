@@ -136,6 +136,7 @@ def count(site: Site, index: int, is_first: bool) -> None:
         relation.client_role, relation.server_role = sighting.client_role, sighting.server_role
         mark_changed(relation)
     relation.uses += sighting.amounts.uses
+    relation.refused += sighting.amounts.refused
     relation.server_port = sighting.dst_port
     relation.is_answered |= sighting.amounts.answered > 0
     minute = sighting.age // 60

@@ -7,7 +7,8 @@ from feature_extractor.compiled.jit import Entry, kernel
 from feature_extractor.compiled.layout import NONE
 from feature_extractor.compiled.table import find
 from feature_extractor.relations import roles
-from feature_extractor.relations.site import Site, find_host, join_group, name_role
+from feature_extractor.relations.hosts import find_host, name_role
+from feature_extractor.relations.site import Site, join_group
 from feature_extractor.relations.tables import address_key, binding_key, relation_key
 
 

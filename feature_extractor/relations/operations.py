@@ -2,30 +2,29 @@
 
 from typing import Annotated
 
-from feature_extractor.compiled.intrinsics import copy, mix
+from feature_extractor.compiled.intrinsics import copy, mix, prefetch
 from feature_extractor.compiled.jit import Entry, kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND
-from feature_extractor.compiled.table import find
+from feature_extractor.compiled.table import expect, expect_slot, find
 from feature_extractor.decode.packet import is_group_address, same_address
 from feature_extractor.protocols.operation import Action, AppProtocol, Operation, Outcome, Strength
-from feature_extractor.relations import roles
+from feature_extractor.relations import roles, shortcuts
 from feature_extractor.relations.counting import count
+from feature_extractor.relations.hosts import (
+    find_host,
+    hear_host,
+    hear_meter,
+    is_unspecified,
+    note_conduct,
+    note_roles,
+)
 from feature_extractor.relations.site import (
     ROWS_AT_ONCE,
     Sighting,
     Site,
     add_relation,
     begin_sighting,
-    find_host,
     find_relation,
-    hear_host,
-    hear_meter,
-    is_unspecified,
-    leave_shortcut,
-    note_conduct,
-    note_roles,
-    shortcut_key,
-    take_shortcut,
 )
 from feature_extractor.relations.tables import (
     TITLE_SIZE,
@@ -123,6 +122,12 @@ def _meet_hosts_of_operation(site: Site, row: Operation) -> None:
 
 
 @kernel
+def _shortcut_key(site: Site, row: Operation) -> int:
+    manner = row.app_protocol << 48 | row.action << 8 | row.strength << 1 | row.answered
+    return shortcuts.key_of(site, row.src, row.dst, row.device + manner)
+
+
+@kernel
 def _observe_operation(site: Site, row: Operation) -> None:
     sighting = begin_sighting(site, row.ts, row.last_ts, row.clock)
     terms, amounts = sighting.terms, sighting.amounts
@@ -137,20 +142,32 @@ def _observe_operation(site: Site, row: Operation) -> None:
     amounts.src_packets, amounts.dst_packets = row.src_packets, row.dst_packets
     amounts.src_bytes, amounts.dst_bytes = row.src_bytes, row.dst_bytes
     sighting.added.uses = 1
-    key = shortcut_key(site, row.device + (row.strength << 1 | row.answered))
-    index, is_first = take_shortcut(site, key), False
+    key = _shortcut_key(site, row)
+    index, is_first = shortcuts.take(site, key), False
     if index == NONE:
         _meet_hosts_of_operation(site, row)
         if sighting.purpose == Purpose.ROUTING.value:
             return  # a mesh rearranges itself all the time, and has rules of its own
         index = find_relation(site)
         index, is_first = index or add_relation(site), index == NONE
-        leave_shortcut(site, key, index)
+        shortcuts.leave(site, key, index)
     count(site, index, is_first)
+
+
+@kernel
+def _expect(site: Site, soon: Operation, later: Operation) -> None:
+    shortcuts.expect_key(site, _shortcut_key(site, soon))
+    shortcuts.expect_hosts(site, soon.dst, later.dst)
+    expect(site.devices, mix(site.secret, later.device, 0))
+    expect_slot(site.devices, mix(site.secret, soon.device, 0))
 
 
 @Entry
 def observe_operations(site: Site, operations: OperationRows) -> int:
     for place in range(site.rows):
+        prefetch(operations.items, place + shortcuts.ROWS_AHEAD)
+        if shortcuts.is_worth_fetching_ahead(site, place):
+            soon, later = place + shortcuts.SOON, place + shortcuts.LATER
+            _expect(site, operations.items[soon], operations.items[later])
         _observe_operation(site, operations.items[place])
     return 0

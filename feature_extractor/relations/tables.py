@@ -158,6 +158,7 @@ class Relation(Known):
     load: Load
     peak: Load
     uses: Int64  # in all
+    refused: Int64  # of those
     vetted: Int64  # its outline when the fleet's model last passed it
     server_port: Int32  # the latest
     minute: Int32
