@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
@@ -114,10 +115,11 @@ def newest_page(
     order = time if leader.is_ordered and len(leader.gateways) <= 1 else time + 0
     query = select(table).where(bounds if leader.is_ordered else unindexed(bounds), *checks)
     query = query.order_by(order.desc(), table.id.desc())
+    position_of = itemgetter(*map(query.selected_columns.keys().index, (time.key, "id")))
     found = {
-        (getattr(row, time.key), row.id): row
+        position_of(row): row
         for branch in leader.branches
-        for row in connection.execute(query.where(branch).limit(request.limit + 1))
+        for row in connection.execute(query.where(branch).limit(request.limit + 1)).all()
     }
     page = _page([found[position] for position in sorted(found, reverse=True)], time, request, describe)
     if page.next is None and reach > -math.inf:

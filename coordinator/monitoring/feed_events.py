@@ -1,6 +1,7 @@
 """Operations, verdicts and audit entries as a feed's events, each with its site and a link to the console."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -18,16 +19,15 @@ from runtime.feeds.settings import EventType
 
 _VERDICT_OF = {note: verdict for verdict, note in VERDICT_NOTES.items()} | {WITHDRAWAL_NOTE: "withdrawn"}
 
-Sites = Callable[[str], str]  # of a gateway, by its name
-
 
 class Source(NamedTuple):
     id: Any  # the column that rises with each new row
     rows: Select
-    event: Callable[[Row, Sites, str], dict[str, Any] | None]  # given the console's address; None: no event
+    gateway: Callable[[Row], str]  # the one that it is about, if any
+    event: Callable[[Row, str, str], dict[str, Any] | None]  # given its site and the console's address
 
 
-def _operation(row: Row, site_of: Sites, console: str) -> dict[str, Any]:
+def _operation(row: Row, site: str, console: str) -> dict[str, Any]:
     fields = ("id", "device", "unit", "protocol", "action", "object", "outcome", "meters")
     return {
         "timestamp": eve_time(row.time),
@@ -36,12 +36,12 @@ def _operation(row: Row, site_of: Sites, console: str) -> dict[str, Any]:
         "src_ip": row.client_ip,
         "dest_ip": row.address,
         "operation": {name: getattr(row, name) for name in fields}
-        | {"planned": row.mute_id is not None, "site": site_of(row.agent_id)}
+        | {"planned": row.mute_id is not None, "site": site}
         | {"link": f"{console}/hosts/{quote(row.device, safe='')}"},
     }
 
 
-def _verdict(row: Row, site_of: Sites, console: str) -> dict[str, Any] | None:
+def _verdict(row: Row, site: str, console: str) -> dict[str, Any] | None:
     if row.action not in _VERDICT_OF:
         return None
     incident = from_json(row.report)
@@ -58,23 +58,26 @@ def _verdict(row: Row, site_of: Sites, console: str) -> dict[str, Any] | None:
             "detail": row.text,
             "incident_id": incident["id"],
             "summary": incident["summary"],
-            "site": site_of(row.agent_id),
+            "site": site,
             "link": f"{console}/incidents/{row.incident}",
         },
     }
 
 
-def _audit(row: Row, site_of: Sites, console: str) -> dict[str, Any]:
+def _audit(row: Row, site: str, console: str) -> dict[str, Any]:
     entry = AuditView.model_validate(row)
-    site = site_of(entry.subject) if entry.action.startswith("agent.") else ""
     link = f"{console}/audit?cursor={entry.id + 1}"
     fields = entry.model_dump(exclude={"at"}) | {"site": site, "link": link}
     return {"timestamp": eve_time(entry.at), "event_type": "audit", "audit": fields}
 
 
+def _audited_gateway(row: Row) -> str:
+    return AuditView.model_validate(row).subject if row.action.startswith("agent.") else ""
+
+
 _NOTES = select(Note, IncidentRow.agent_id, IncidentRow.report).join(IncidentRow)
 SOURCES: dict[EventType, Source] = {
-    "operation": Source(OperationRow.id, select(OperationRow), _operation),
-    "verdict": Source(Note.id, _NOTES, _verdict),
-    "audit": Source(AuditEntry.id, select(AuditEntry), _audit),
+    "operation": Source(OperationRow.id, select(OperationRow), attrgetter("agent_id"), _operation),
+    "verdict": Source(Note.id, _NOTES, attrgetter("agent_id"), _verdict),
+    "audit": Source(AuditEntry.id, select(AuditEntry), _audited_gateway, _audit),
 }

@@ -4,15 +4,15 @@ A feed's position is saved once its lines have left, so a restart may repeat lin
 """
 
 import time
-from collections.abc import Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from coordinator.incidents.intake import incident_key
-from coordinator.monitoring.feed_events import SOURCES, Sites
+from coordinator.monitoring.feed_events import SOURCES
 from coordinator.store.bulk import among
 from coordinator.store.database import Database, upsert
 from coordinator.store.index_hints import prefer_indexes
@@ -42,20 +42,20 @@ class FleetFeeds:
         keys = [incident_key(agent_id, incident.id) for agent_id, incident in stored]
         numbers: dict[bytes, int] = {}
         with self._database.read() as connection:
-            site_of = _sites(connection)
+            site_of = _sites(connection, (agent_id for agent_id, _ in stored))
             prefer_indexes(connection)
             for start in range(0, len(keys), _CHUNK):
                 known = among(connection, IncidentRow.key, keys[start : start + _CHUNK])
                 numbers |= dict(
                     connection.execute(select(IncidentRow.key, IncidentRow.number).where(known)).all()
                 )
-            for key, (agent_id, incident) in zip(keys, stored, strict=True):
-                page = f"incidents/{numbers[key]}" if key in numbers else "inbox"
-                self._feeds.publish(incident, agent_id, site_of(agent_id), f"{self._console}/{page}")
+        for key, (agent_id, incident) in zip(keys, stored, strict=True):
+            page = f"incidents/{numbers[key]}" if key in numbers else "inbox"
+            self._feeds.publish(incident, agent_id, site_of[agent_id], f"{self._console}/{page}")
 
     def announce_sensor_alert(self, alert: dict[str, Any], severity: Severity) -> None:
         with self._database.read() as connection:
-            site = _sites(connection)(alert["host"])
+            site = _sites(connection, [alert["host"]])[alert["host"]]
         self._feeds.publish_event(alert, severity, site, f"{self._console}/fleet")
 
     def follow(self) -> None:
@@ -84,11 +84,11 @@ class FleetFeeds:
             rows = list(connection.execute(following))
             if event_type == "audit":
                 rows = list(takewhile(lambda row: abs(time.time() - row.at) >= AUDIT_SETTLE_SECONDS, rows))
-            site_of = _sites(connection)
-            for row in rows:
-                if event := source.event(row, site_of, self._console):
-                    feed.delivery.offer(as_line(event), "low")
-                self._queued[key] = row.id
+            site_of = _sites(connection, map(source.gateway, rows))
+        for row in rows:
+            if event := source.event(row, site_of[source.gateway(row)], self._console):
+                feed.delivery.offer(as_line(event), "low")
+            self._queued[key] = row.id
 
     def _save(self, key: tuple[str, EventType], delivered: int) -> None:
         with self._database.write() as connection:
@@ -102,9 +102,6 @@ class FleetFeeds:
             )
 
 
-def _sites(connection: Connection) -> Sites:
-    @cache
-    def site_of(name: str) -> str:
-        return connection.scalar(select(Agent.site).filter_by(id=name)) or ""
-
-    return site_of
+def _sites(connection: Connection, names: Iterable[str]) -> defaultdict[str, str]:
+    sites = select(Agent.id, Agent.site).where(among(connection, Agent.id, set(names)))
+    return defaultdict(str, connection.execute(sites).all())

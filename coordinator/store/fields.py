@@ -18,6 +18,7 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from sqlalchemy import Row
 
 from feature_extractor.errors import InputError
 
@@ -55,8 +56,11 @@ class View(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     @classmethod
-    def of_rows(cls, rows: Iterable[Any]) -> list[Self]:
-        return [cls.model_validate(row) for row in rows]
+    def of_rows(cls, rows: Iterable[Row]) -> list[Self]:
+        """From dicts, since a row is slow to give its columns as attributes."""
+        rows = list(rows)
+        names = rows[0]._fields if rows else ()
+        return [cls.model_validate(dict(zip(names, row, strict=True))) for row in rows]
 
 
 def _epoch_seconds(value: Any) -> Any:

@@ -9,7 +9,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     LargeBinary,
-    bindparam,
     case,
     cast,
     delete,
@@ -20,10 +19,14 @@ from sqlalchemy import (
 from coordinator.access import audit
 from coordinator.config import RetentionConfig
 from coordinator.incidents.time_counts import DAY, MINUTE, TallyChanges
+from coordinator.metering.listing import unindexed
 from coordinator.metering.relations import sum_role_links
 from coordinator.store import change_counter
+from coordinator.store.bulk import among
 from coordinator.store.database import Database
+from coordinator.store.index_hints import UNINDEXED, prefer_indexes
 from coordinator.store.tables.access import AuditEntry, Credential
+from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.incidents import IncidentRow, MuteRow, Signature, Status, Tally
 from coordinator.store.tables.inventory import AssetRow, BatchReceipt, OperationRow, RelationRow
 from coordinator.store.tables.metering import DisconnectWave, MeterEvent
@@ -41,14 +44,16 @@ def enforce_retention(database: Database, settings: RetentionConfig, now: float)
     oldest = now - settings.incident_days * DAY
     _delete_old_incidents(database, oldest)
     _fit_incidents(database, settings.incident_mb * 1e6)
-    for table in (MeterEvent, OperationRow, BatchReceipt):
+    for table in (MeterEvent, OperationRow):
         _delete_first(database, table, table.time < oldest, _PER_PASS)
     _fit_rows(database, MeterEvent, settings.meter_events)
     _fit_rows(database, OperationRow, settings.operations)
     _forget_hosts(database, oldest)
+    _forget_batches(database, oldest)
 
     with database.write() as connection:
         change_counter.begin_change(connection)
+        prefer_indexes(connection)
         in_use = IncidentRow.status.in_(get_args(Status)) & (IncidentRow.signature == Signature.id)
         for statement in (
             delete(Signature).where(~select(IncidentRow.time).where(in_use).exists()),
@@ -85,7 +90,7 @@ def _delete_old_incidents(database: Database, oldest: float) -> None:
 def _fit_incidents(database: Database, allowed_bytes: float) -> None:
     """Goes by the rows and not the files, which neither database shrinks after a deletion."""
     with database.read() as connection:
-        if database.is_sqlite and _sqlite_bytes(connection) <= allowed_bytes:
+        if _bytes_on_disk(connection) <= allowed_bytes:
             return  # which spares reading every report
         size = _incident_bytes(database)
         used = dict(
@@ -97,7 +102,10 @@ def _fit_incidents(database: Database, allowed_bytes: float) -> None:
         _delete_incidents(database, _least_important(database, name, excess), agent=name, limit="size")
 
 
-def _sqlite_bytes(connection: Connection) -> int:
+def _bytes_on_disk(connection: Connection) -> int:
+    """The incidents take no more than this."""
+    if connection.dialect.name == "postgresql":
+        return connection.scalars(select(func.pg_database_size(func.current_database()))).one()
     return connection.exec_driver_sql(
         "SELECT (page_count - freelist_count) * page_size"
         " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
@@ -136,14 +144,15 @@ def _least_important(database: Database, gateway: str, excess_bytes: float) -> l
 
 def _delete_incidents(database: Database, numbers: Sequence[int], **why: Any) -> None:
     for start in range(0, len(numbers), _CHUNK):
-        chosen = IncidentRow.number.in_(numbers[start : start + _CHUNK])
         charted = select(IncidentRow.time, Signature.category).join(
             Signature, Signature.id == IncidentRow.signature
         )
         with database.write() as connection:
             change_counter.begin_change(connection)
+            prefer_indexes(connection)
+            chosen = among(connection, IncidentRow.number, numbers[start : start + _CHUNK])
             tallies = TallyChanges()
-            for time, category in connection.execute(charted.where(chosen, IncidentRow.status != "muted")):
+            for time, category in connection.execute(charted.where(chosen, UNINDEXED.status != "muted")):
                 tallies.add(time, category, -1)
             tallies.save(connection)
             connection.execute(delete(IncidentRow).where(chosen))
@@ -158,39 +167,53 @@ def _delete_incidents(database: Database, numbers: Sequence[int], **why: Any) ->
 def _fit_rows(database: Database, table: Any, most: int) -> None:
     """For a table whose rows are all of a size. A gateway's disconnects and reconnects go last."""
     with database.read() as connection:
+        ends = (select(end(table.id)).scalar_subquery() for end in (func.min, func.max))
+        first, last = connection.execute(select(*ends)).one()
+        if first is None or last - first < most:
+            return  # which spares counting them
         counted = connection.execute(select(table.agent_id, func.count()).group_by(table.agent_id))
         used: dict[str, int] = dict(counted.all())
     switching = table.action.in_(("disconnect", "reconnect"))
     for name, excess in excess_by_gateway(used, most).items():
         count = min(math.ceil(excess), _PER_PASS)
         for group in (~switching, switching):
-            count -= _delete_first(database, table, (table.agent_id == name) & group, count, table.time)
+            count -= _delete_first(
+                database, table, (table.agent_id == name) & unindexed(group), count, table.time
+            )
+
+
+def _gateways_with_older(database: Database, table: Any, oldest: float) -> Sequence[str]:
+    """For a table that is indexed by gateway, and only then by time."""
+    earliest = select(func.min(table.time)).where(table.agent_id == Agent.id).scalar_subquery()
+    with database.read() as connection:
+        return connection.scalars(select(Agent.id).where(earliest < oldest)).all()
 
 
 def _forget_hosts(database: Database, oldest: float) -> None:
     """Their number is capped for each gateway as they arrive, so only age counts here."""
     for table in (AssetRow, RelationRow):
-        with database.read() as connection:
-            names = connection.scalars(select(table.agent_id).where(table.time < oldest).distinct()).all()
-        for name in names:
+        for name in _gateways_with_older(database, table, oldest):
             _delete_first(database, table, (table.agent_id == name) & (table.time < oldest), _PER_PASS)
             with database.write() as connection:
                 sum_role_links(connection, name)
+
+
+def _forget_batches(database: Database, oldest: float) -> None:
+    for name in _gateways_with_older(database, BatchReceipt, oldest):
+        with database.write() as connection:
+            connection.execute(
+                delete(BatchReceipt).where(BatchReceipt.agent_id == name, BatchReceipt.time < oldest)
+            )
 
 
 def _delete_first(
     database: Database, table: Any, condition: ColumnElement[bool], most: int, *order: Any
 ) -> int:
     """Returns how many rows it deleted. It looks for them before it takes the writer's lock."""
-    key = table.__table__.primary_key.columns
     with database.read() as connection:
-        found = connection.execute(select(*key).where(condition).order_by(*order).limit(most)).all()
-    one_row = delete(table).where(*(column == bindparam(f"key_{column.name}") for column in key))
-    for start in range(0, len(found), _CHUNK):
-        chunk = [
-            {f"key_{name}": value for name, value in row._asdict().items()}
-            for row in found[start : start + _CHUNK]
-        ]
+        ids = connection.scalars(select(table.id).where(condition).order_by(*order).limit(most)).all()
+    for start in range(0, len(ids), _CHUNK):
         with database.write() as connection:
-            connection.execute(one_row, chunk)
-    return len(found)
+            prefer_indexes(connection)
+            connection.execute(delete(table).where(among(connection, table.id, ids[start : start + _CHUNK])))
+    return len(ids)

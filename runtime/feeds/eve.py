@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import ipaddress
+import socket
 import struct
 import zlib
 from dataclasses import asdict
@@ -25,23 +25,24 @@ _ICMP_PARTNERS = {
 }
 
 
+def _packed(address: str) -> bytes:
+    return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+
+
 def community_id(protocol: int, src_ip: str, src_port: int, dest_ip: str, dest_port: int) -> str:
     """Version 1 with seed 0. For ICMP the ports are type and code."""
     two_way = True
     if protocol in _ICMP_PARTNERS:
         two_way = src_port in _ICMP_PARTNERS[protocol]
         dest_port = _ICMP_PARTNERS[protocol].get(src_port, dest_port)
-    ends = [
-        (ipaddress.ip_address(src_ip).packed, src_port),
-        (ipaddress.ip_address(dest_ip).packed, dest_port),
-    ]
+    ends = [(_packed(src_ip), src_port), (_packed(dest_ip), dest_port)]
     (first, first_port), (second, second_port) = sorted(ends) if two_way else ends
     data = bytes(2) + first + second + struct.pack("!BxHH", protocol, first_port, second_port)
     return "1:" + base64.b64encode(hashlib.sha1(data, usedforsecurity=False).digest()).decode()
 
 
 def eve_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "microseconds").replace("+00:00", "+0000")
 
 
 def _transport(incident: Incident) -> dict[str, Any]:

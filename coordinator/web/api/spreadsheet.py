@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from fastapi.responses import StreamingResponse
@@ -25,7 +26,7 @@ CSV_ROUTE: dict[str, Any] = {
     "response_class": StreamingResponse,
     "responses": {200: {"content": {"text/csv": {}}}},
 }
-_PAGE = 500
+_PAGE = 2000
 _TIMES = {"time", "first_seen", "last_seen", "received_at"}
 
 
@@ -44,7 +45,7 @@ def csv_download(
         while True:
             with caller.read() as connection:
                 page = read_page(connection, request)
-            yield _lines([_cell(item, column) for column in columns] for item in page.items)
+            yield _lines(zip(*(_cells(page.items, column) for column in columns), strict=True))
             if page.next is None:
                 return
             request.cursor = page.next
@@ -53,13 +54,18 @@ def csv_download(
     return StreamingResponse(chunks(), 200, headers, "text/csv")
 
 
-def _cell(item: object, column: str) -> object:
-    value = getattr(item, column)
-    if column in _TIMES and value is not None:
-        return datetime.fromtimestamp(value, UTC).isoformat(timespec="milliseconds")
-    if isinstance(value, list):
-        value = " ".join(value)
-    return without_formulas(value) if isinstance(value, str) else value
+def _cells(items: Sequence[object], column: str) -> Iterable[object]:
+    values = list(map(attrgetter(column), items))
+    if column in _TIMES:
+        return map(_time_cell, values)
+    if any(isinstance(value, list) for value in values[:1]):
+        values = list(map(" ".join, values))
+    safe = {value: without_formulas(value) for value in set(values) if isinstance(value, str)}
+    return map(safe.get, values, values)
+
+
+def _time_cell(seconds: float | None) -> str:
+    return "" if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:
