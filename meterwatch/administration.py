@@ -3,7 +3,7 @@
 import getpass
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from coordinator.access import audit
 from coordinator.config import CoordinatorConfig
 from coordinator.fleet.certificate_authority import Authority
 from coordinator.store.database import Database
+from coordinator.store.progress import Progress
 from meterwatch.commands.options import act_as_owner_of
+from meterwatch.progress import progress
 from runtime.settings import default_state_dir
 
 
@@ -39,11 +41,25 @@ def open_config(path: Path | None) -> CoordinatorConfig:
 
 
 @contextmanager
+def showing_stages() -> Iterator[Progress]:
+    """Print results only after the block."""
+    with progress("Opening the database") as task:
+
+        def show(stage: str, done: int, total: int | None, unit: str) -> None:
+            task.label, task.done, task.total, task.unit = stage, done, total, unit
+
+        yield show
+
+
+def open_database(config: CoordinatorConfig) -> AbstractContextManager[Database]:
+    """The first command after an upgrade migrates it, which can take minutes."""
+    with showing_stages() as show:
+        return closing(Database(config.database, create=False, progress=show))
+
+
+@contextmanager
 def reading(path: Path | None) -> Iterator[Connection]:
-    with (
-        closing(Database(open_config(path).database, create=False)) as database,
-        database.read() as connection,
-    ):
+    with open_database(open_config(path)) as database, database.read() as connection:
         yield connection
 
 
@@ -58,7 +74,7 @@ def record_command(connection: Connection, action: str, **details: Any) -> None:
 @contextmanager
 def writing(config: CoordinatorConfig) -> Iterator[Connection]:
     """The block must call `record_command`."""
-    with closing(Database(config.database, create=False)) as database, database.write() as connection:
+    with open_database(config) as database, database.write() as connection:
         yield connection
 
 

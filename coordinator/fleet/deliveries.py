@@ -3,11 +3,24 @@
 import time
 from collections.abc import Collection
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, case, literal, null, select, update
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Double,
+    Insert,
+    String,
+    Update,
+    bindparam,
+    case,
+    null,
+    select,
+    update,
+)
 
-from coordinator.store.database import upsert
+from coordinator.store.database import UPSERTS
 from coordinator.store.tables.fleet import Agent, Delivery
 from feature_extractor.errors import InputError
 from federation.protocol.label import Label
@@ -39,23 +52,32 @@ def _queue(
     label: dict[str, Any] | None,
 ) -> int:
     now = time.time()
-    chosen = [Agent.revoked_at.is_(None), *([] if agent_ids is None else [Agent.id.in_(agent_ids)])]
+    count_on, enqueue = _statements(connection.dialect.name, for_all=agent_ids is None)
+    names = {} if agent_ids is None else {"names": list(agent_ids)}
+    count = connection.execute(count_on, names | {"floor": int(now * 1000)}).rowcount
+    connection.execute(enqueue, names | {"its_kind": kind, "its_id": item_id, "its_label": label, "now": now})
+    return count
+
+
+@cache
+def _statements(dialect: str, for_all: bool) -> tuple[Update, Insert]:
+    """Made once, as that takes several times as long as running them, and a bulk verdict runs a thousand."""
+    chosen = [Agent.revoked_at.is_(None), *([] if for_all else [Agent.id.in_(bindparam("names"))])]
     # Numbered from the clock, so that the sequence keeps rising after a restore from backup.
-    floor = int(now * 1000)
+    floor = bindparam("floor", type_=BigInteger)
     following = case((Agent.delivery_sequence < floor, floor), else_=Agent.delivery_sequence + 1)
-    count = connection.execute(update(Agent).where(*chosen).values(delivery_sequence=following)).rowcount
     values = {
         "agent_id": Agent.id,
-        "kind": literal(kind),
-        "item_id": literal(item_id),
+        "kind": bindparam("its_kind", type_=String),
+        "item_id": bindparam("its_id", type_=String),
         "sequence": Agent.delivery_sequence,
-        "label": literal(label, Delivery.label.type),
-        "queued_at": literal(now),
+        "label": bindparam("its_label", type_=Delivery.label.type),
+        "queued_at": bindparam("now", type_=Double),
     }
-    insert = upsert(connection, Delivery).from_select(list(values), select(*values.values()).where(*chosen))
+    insert = UPSERTS[dialect](Delivery).from_select(list(values), select(*values.values()).where(*chosen))
     fresh = {name: insert.excluded[name] for name in ("sequence", "label", "queued_at")}
     cleared = dict.fromkeys(("sent_at", "delivered_at", "learned_at", "learned_in_version"), null())
-    connection.execute(
-        insert.on_conflict_do_update(index_elements=["agent_id", "kind", "item_id"], set_=fresh | cleared)
+    return (
+        update(Agent).where(*chosen).values(delivery_sequence=following),
+        insert.on_conflict_do_update(index_elements=["agent_id", "kind", "item_id"], set_=fresh | cleared),
     )
-    return count

@@ -111,7 +111,7 @@ def lesson_of(label: Row) -> Lesson:
 
 def add_label(connection: Connection, fields: dict[str, Any], author: str, now: float) -> int:
     values = fields | {"delivery_id": secrets.token_hex(12), "author": author, "created_at": now}
-    row = connection.execute(insert(LabelRow).values(values).returning(LabelRow)).one()
+    row = connection.execute(insert(LabelRow).returning(LabelRow), values).one()
     _send(connection, row)
     return row.id
 

@@ -1,13 +1,13 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import itertools
 import sqlite3
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import (
     JSON,
     Connection,
@@ -19,13 +19,21 @@ from sqlalchemy import (
     inspect,
     make_url,
     select,
+    text,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import DeclarativeBase
 
+from coordinator.store.progress import Progress, unseen
 from feature_extractor.errors import InputError
 
+UPSERTS: dict[str, Callable[[Any], sqlite.Insert | postgresql.Insert]] = {
+    "sqlite": sqlite.insert,
+    "postgresql": postgresql.insert,
+}
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6D77_0001
 _BUSY_SECONDS = 60
 _MISSING = (
@@ -50,21 +58,26 @@ class Base(DeclarativeBase):
 class Database:
     """All access is SQL statements on a connection from `read()` or `write()`. There are no ORM sessions."""
 
-    def __init__(self, url: str, create: bool = True) -> None:
-        """Connects, and brings the tables up to date. Without `create`, they must exist already."""
+    def __init__(
+        self, url: str, create: bool = True, is_shared: bool = True, progress: Progress = unseen
+    ) -> None:
+        """Connects, and brings the tables up to date. Without `create`, they must exist already.
+
+        An SQLite file that nobody shares needs no write-ahead log, through which all is written twice.
+        """
         self.file = sqlite_file(url)
         self.is_sqlite = self.file is not None
         if self.file and not create and not self.file.exists():
             raise InputError(_MISSING)
         if self.is_sqlite:
             self.engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=60)
-            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "connect", partial(_prepare_sqlite, "WAL" if is_shared else "DELETE"))
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
             self.engine = create_engine(url, pool_pre_ping=True, pool_size=10, max_overflow=20)
         self._writer = self.engine.execution_options(writes=True)
         try:
-            self._migrate(create)
+            self._bring_up_to_date(create, progress)
         except InputError:
             self.close()
             raise
@@ -80,21 +93,42 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _migrate(self, create: bool) -> None:
-        config = Config()
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+    def _bring_up_to_date(self, create: bool, progress: Progress) -> None:
+        """As a rule it is, and then a command waits for no writer and does not load Alembic."""
+        revisions = sorted(script.name.partition("_")[0] for script in _MIGRATIONS.glob("versions/[0-9]*.py"))
         try:
-            with self.write() as connection:
-                if not self.is_sqlite:
-                    connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-                if not create and not inspect(connection).has_table("alembic_version"):
-                    raise InputError(_MISSING)
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
+            with self.read() as connection:
+                exists = inspect(connection).has_table("alembic_version")
+                stored = (
+                    connection.scalar(text("SELECT version_num FROM alembic_version")) if exists else None
+                )
+            if not (exists or create):
+                raise InputError(_MISSING)
+            if stored != revisions[-1]:
+                self._migrate(sum(revision > (stored or "") for revision in revisions), progress)
         except DBAPIError as error:
             raise InputError(f"cannot open the database: {cause_of(error)}") from None
-        except CommandError:
-            raise InputError("the database was written by a newer release of Meterwatch") from None
+
+    def _migrate(self, steps: int, progress: Progress) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        numbers = itertools.count(1)
+
+        def begin_step(**_: object) -> None:
+            progress("Upgrading the database", min(next(numbers), steps), steps, "step")
+
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config = Config(attributes={"connection": connection, "after_step": begin_step})
+            config.set_main_option("script_location", str(_MIGRATIONS))
+            begin_step()
+            try:
+                command.upgrade(config, "head")
+            except CommandError:
+                raise InputError("the database was written by a newer release of Meterwatch") from None
 
 
 def sqlite_file(url: str) -> Path | None:
@@ -115,15 +149,15 @@ def cause_of(error: Exception) -> str:
 
 def upsert(connection: Connection, table: Any) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    return UPSERTS[connection.dialect.name](table)
 
 
-def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+def _prepare_sqlite(journal: str, connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None
     # FULL, because a receipt tells a gateway to forget what we stored.
     connection.executescript(
-        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA cache_size=-16000;"
-        "PRAGMA wal_autocheckpoint=16000; PRAGMA journal_size_limit=100000000"
+        f"PRAGMA journal_mode={journal}; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
+        "PRAGMA cache_size=-16000; PRAGMA wal_autocheckpoint=16000; PRAGMA journal_size_limit=100000000"
     )
 
 

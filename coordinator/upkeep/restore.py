@@ -18,6 +18,7 @@ from coordinator.messaging.broker import Broker
 from coordinator.messaging.leader_election import without_coordinators
 from coordinator.store.copying import copy_database
 from coordinator.store.database import Database, sqlite_file
+from coordinator.store.progress import Progress, unseen
 from coordinator.store.tables.access import User
 from coordinator.store.tables.fleet import Agent
 from coordinator.upkeep.backup import VALIDATION, unpack
@@ -27,8 +28,10 @@ from feature_extractor.errors import InputError
 from feature_extractor.system.files import write_atomically
 from runtime.supervision import sole_user_of
 
+_OCCUPIED = "there is a coordinator in {} already: add --replace to overwrite it"
 
-def restore(config: CoordinatorConfig, source: BinaryIO, replace: bool) -> bool:
+
+def restore(config: CoordinatorConfig, source: BinaryIO, replace: bool, progress: Progress = unseen) -> bool:
     """Changes nothing unless the whole archive is sound.
 
     Returns whether the replaced state could tell who has lost access since the backup.
@@ -37,18 +40,20 @@ def restore(config: CoordinatorConfig, source: BinaryIO, replace: bool) -> bool:
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(sole_user_of(state_dir))
+        if not replace and Authority.path(state_dir).exists():  # known without the work of unpacking
+            raise InputError(_OCCUPIED.format(state_dir))
         unpacked = Path(stack.enter_context(TemporaryDirectory(dir=state_dir)))
-        saved = stack.enter_context(closing(unpack(source, unpacked)))
+        saved = stack.enter_context(closing(unpack(source, unpacked, progress)))
         replaced = stack.enter_context(_replaced_database(config))
         if not replace and _holds_a_coordinator(config, replaced):
-            raise InputError(f"there is a coordinator in {state_dir} already: add --replace to overwrite it")
+            raise InputError(_OCCUPIED.format(state_dir))
 
         with saved.write() as connection:
             carried_over = settle_access(connection, replaced, broker.revoked_serials())
             resume_after_restore(connection, time.time())
             resynchronise(connection)
 
-        _install_database(config, saved, replaced)
+        _install_database(config, saved, replaced, progress)
         authority = _install_files(unpacked, state_dir)
         with saved.read() as connection:
             broker.synchronise(connection, authority)
@@ -71,7 +76,7 @@ def _replaced_database(config: CoordinatorConfig) -> Iterator[Database | None]:
 
 def _holds_a_coordinator(config: CoordinatorConfig, database: Database | None) -> bool:
     file = sqlite_file(config.database)
-    if Authority.path(config.state_dir).exists() or (file and file.exists() and file.stat().st_size):
+    if file and file.exists() and file.stat().st_size:
         return True
     if database is None:
         return False
@@ -79,16 +84,17 @@ def _holds_a_coordinator(config: CoordinatorConfig, database: Database | None) -
         return any(connection.scalar(select(key).limit(1)) for key in (User.id, Agent.id))
 
 
-def _install_database(config: CoordinatorConfig, saved: Database, replaced: Database | None) -> None:
+def _install_database(
+    config: CoordinatorConfig, saved: Database, replaced: Database | None, progress: Progress
+) -> None:
     file = sqlite_file(config.database)
-    if file and (replaced is None or damage_in(replaced)):
+    if file and (replaced is None or damage_in(replaced, progress)):
         if replaced:
             replaced.close()
         for suffix in ("", "-wal", "-shm"):  # kept, since part of it may be newer than the backup
             with suppress(FileNotFoundError):
                 Path(f"{file}{suffix}").replace(f"{file}.damaged{suffix}")
-    with closing(Database(config.database)) as database:
-        copy_database(saved, database)
+    copy_database(saved, config.database, progress)
 
 
 def _install_files(unpacked: Path, state_dir: Path) -> Authority:

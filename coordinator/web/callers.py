@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -14,12 +14,14 @@ from sqlalchemy import Connection
 
 from coordinator.access import audit
 from coordinator.access.credentials import Principal, identify
-from coordinator.access.provider import Provider
 from coordinator.access.throttle import LoginThrottle
 from coordinator.config import CoordinatorConfig
 from coordinator.monitoring.service_status import ServiceStatus
 from coordinator.store.database import Database
 from coordinator.store.tables.access import CredentialKind, Role
+
+if TYPE_CHECKING:
+    from coordinator.access.provider import Provider
 
 SESSION_COOKIE = "meterwatch_session"
 
@@ -35,7 +37,9 @@ class Backend:
     throttle: LoginThrottle = field(default_factory=LoginThrottle)
 
     @cached_property
-    def provider(self) -> Provider:
+    def provider(self) -> "Provider":
+        from coordinator.access.provider import Provider  # here, as its libraries would slow every command
+
         if self.config.console.oidc is None:
             raise HTTPException(404, "no identity provider is set up")
         return Provider(self.config.console.oidc)

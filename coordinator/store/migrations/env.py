@@ -2,5 +2,8 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], render_as_batch=True)
+given = context.config.attributes
+context.configure(
+    connection=given["connection"], on_version_apply=given.get("after_step"), render_as_batch=True
+)
 context.run_migrations()

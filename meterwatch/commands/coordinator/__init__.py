@@ -45,11 +45,12 @@ def init(
 def run(config: ConfigOption = None) -> None:
     """Ingest incidents, run rounds, and serve the console."""
     from coordinator import service
-    from meterwatch.administration import open_config
+    from meterwatch.administration import open_config, open_database
     from runtime.supervision import start_logging
 
     settings = open_config(config)
-    start_logging()
+    with open_database(settings):  # shows how far an upgrade of it has come
+        start_logging()
     service.run(settings)
 
 

@@ -26,12 +26,13 @@ _NOT_CARRIED_OVER = (
 def backup(file: Path, config: ConfigOption = None) -> None:
     """Write the database and the keys to a new file, also while the service runs."""
     from coordinator.upkeep.backup import back_up
-    from meterwatch.administration import open_config
+    from meterwatch.administration import open_config, showing_stages
 
     # Opened first, since root then becomes the service's user. It will hold private keys.
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as archive:
         try:
-            back_up(open_config(config), archive)
+            with showing_stages() as show:
+                back_up(open_config(config), archive, show)
         except BaseException:
             archive.truncate(0)
             with suppress(PermissionError):
@@ -53,12 +54,12 @@ def restore(
     """Load a backup into the configured database and state folder. Stop the services first."""
     from coordinator.config import CoordinatorConfig
     from coordinator.upkeep.restore import restore
-    from meterwatch.administration import act_as_service_user, changing
+    from meterwatch.administration import act_as_service_user, changing, showing_stages
 
     settings = CoordinatorConfig.load(config)
-    with file.open("rb") as archive:
+    with file.open("rb") as archive, showing_stages() as show:
         act_as_service_user(settings.state_dir)
-        carried_over = restore(settings, archive, replace)
+        carried_over = restore(settings, archive, replace, show)
     with changing(settings, "backup.restore", file=file.name) as connection:
         waiting = _waiting(connection)
     print(f"Restored into {settings.state_dir}. Start the broker and the coordinator.", file=sys.stderr)

@@ -10,6 +10,7 @@ import typer
 
 from feature_extractor.errors import InputError
 from meterwatch.commands.options import ConfigOption
+from meterwatch.progress import progress
 
 app = typer.Typer()
 
@@ -56,7 +57,8 @@ def release(
 
     model, settings = Bundle.load(bundle), open_config(config)
     with changing(settings, "model.import", file=bundle.name, forced=force) as connection:
-        found = assess(connection, settings, model)
+        with progress("Scoring the bundle"):
+            found = assess(connection, settings, model)
         print_side_by_side({f"version {found.current_version}": found.current, bundle.name: found.new})
         if found.regression and not force:
             raise InputError(f"not released: {found.regression}. --force releases it all the same")
@@ -94,7 +96,8 @@ def import_labels(
     from federation.protocol.health import one_line
     from meterwatch.administration import changing, open_config, operator_name
 
-    alerts = read_alert_log(log, other)
+    with progress("Reading the alerts"):
+        alerts = read_alert_log(log, other)
     for kind, count in alerts.skipped.most_common():
         print(f"skipped {count:,} alerts with no class or no host: {one_line(kind)}", file=sys.stderr)
     for span in alerts.spans:
@@ -107,6 +110,8 @@ def import_labels(
             raise InputError(f"no gateway named {gateway!r} is enrolled")
         labels = [NewLabel(agent_id=gateway, **span._asdict()) for span in alerts.spans]
         new = [label for label in labels if not is_labelled(connection, label)]
-        for label in new:
-            create_label(connection, label, operator_name(), time.time())
+        with progress("Labelling", len(new), "label") as task:
+            for label in new:
+                create_label(connection, label, operator_name(), time.time())
+                task.advance()
     print(f"Gave {gateway} {len(new):,} labels; it had {len(labels) - len(new):,} already.", file=sys.stderr)

@@ -1,4 +1,5 @@
 import threading
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -24,6 +25,21 @@ def test_a_database_from_a_newer_release_is_refused(database, database_url):
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(InputError, match="newer release"):
         Database(database_url)
+
+
+def test_only_a_migration_waits_for_a_writer_and_it_says_how_far_it_has_come(database_url, monkeypatch):
+    monkeypatch.setattr("coordinator.store.database._BUSY_SECONDS", 0)
+    steps = []
+
+    def note(stage, done, total, unit):
+        steps.append((done, total))
+
+    with closing(Database(database_url, progress=note)) as database, database.write():
+        (total,) = {total for _, total in steps}
+        assert sorted({done for done, _ in steps}) == list(range(1, total + 1)) and total >= 10
+        steps.clear()
+        Database(database_url, create=False, progress=note).close()
+    assert steps == []
 
 
 def test_a_slow_reader_holds_up_no_burst_of_incidents(bench):

@@ -1,3 +1,4 @@
+import io
 import os
 import pwd
 import shutil
@@ -9,6 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
 from benchmarks.light_gateway import disconnect, scan
@@ -16,8 +19,11 @@ from coordinator.access.users import NewUser, create_user
 from coordinator.config import CoordinatorConfig
 from coordinator.fleet.certificate_authority import Authority
 from coordinator.messaging.leader_election import join_election
+from coordinator.store import copying
+from coordinator.store.addresses import address_key
 from coordinator.store.database import Base, Database
 from coordinator.store.tables.incidents import IncidentRow
+from coordinator.upkeep.backup import back_up, unpack
 from coordinator.upkeep.restore import restore
 from feature_extractor.errors import InputError
 from federation.protocol.messages import AuditEvents, Incidents
@@ -89,6 +95,9 @@ def test_a_backup_restores_into_either_database(bench, command, into, tmp_path, 
         assert [len(found[name]) for name in ("agents", "releases", "users")] == [3, 2, 1]
         with restored.write() as connection:
             create_user(connection, NewUser(name="next", role="viewer"))  # ids carry on
+            assert (
+                compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+            )  # indexes too
 
 
 def test_restore_overwrites_only_when_told_and_while_no_coordinator_runs(bench, backup, command, tmp_path):
@@ -132,6 +141,35 @@ def test_a_zeroed_page_makes_no_backup(bench, backup, command, tmp_path):
         with pytest.raises(InputError, match="database is damaged"):
             command("backup", tmp_path / "damaged.zip")
         file.write_bytes(sound)
+
+
+@sqlite_only
+def test_an_index_that_disagrees_with_its_table_makes_no_backup(bench, backup, command, tmp_path):
+    bench.database.close()
+    file, source = bench.database.file, address_key(scan(1).src_ip)
+    content = file.read_bytes()
+    assert content.count(source) > 1
+    file.write_bytes(content.replace(source, address_key("192.0.2.1"), 1))
+    with pytest.raises(InputError, match=r"damaged.*missing from index"):
+        command("backup", tmp_path / "damaged.zip")
+
+
+def test_a_backup_is_of_one_moment_and_says_how_far_it_has_come(bench, monkeypatch, tmp_path):
+    monkeypatch.setattr(copying, "_PAGES", 50)
+    bench.join("a")
+    bench.say("a", Incidents(incidents=[scan(0)]))
+    stages = []
+
+    def write_meanwhile(stage, done, total, unit):
+        stages.append(stage)
+        if stage == "Copying the database":
+            assert done <= total and len(stages) < 100  # it does not start over
+            bench.say("a", Incidents(incidents=[scan(len(stages))]))
+
+    back_up(bench.config, archive := io.BytesIO(), write_meanwhile)
+    assert stages.count("Copying the database") > 1 and "Checking the database" in stages
+    with closing(unpack(archive, tmp_path / "unpacked")) as saved:
+        assert len(contents(saved)["incidents"]) == contents(saved)["ledger"][0].last_number == 1
 
 
 def test_an_unsound_archive_changes_nothing(bench, backup, command, tmp_path):

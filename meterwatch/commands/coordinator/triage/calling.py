@@ -4,7 +4,7 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, TypeVar
@@ -15,12 +15,12 @@ from pydantic_core import to_jsonable_python
 from coordinator.access.audit import COMMAND_LINE
 from coordinator.access.credentials import Principal
 from coordinator.monitoring.service_status import ServiceStatus
-from coordinator.store.database import Database
 from coordinator.store.fields import explain
 from coordinator.store.paging import Page
 from coordinator.web.callers import Backend, Caller
 from feature_extractor.errors import InputError
-from meterwatch.administration import open_config, operator_name
+from meterwatch.administration import open_config, open_database, operator_name
+from meterwatch.progress import progress
 
 Wanted = TypeVar("Wanted", bound=BaseModel)
 Options = Mapping[str, Any]  # a command's parameters by name
@@ -39,7 +39,7 @@ class _Operator(Principal):
 def calling(options: Options) -> Iterator[Caller]:
     config = open_config(options["config"])
     operator = _Operator(operator_name(), "admin", 0, "session", "", "")
-    with closing(Database(config.database, create=False)) as database:
+    with open_database(config) as database:
         yield Caller(
             operator, COMMAND_LINE, Backend(database, config, threading.Event(), ServiceStatus()), ""
         )
@@ -61,15 +61,30 @@ def print_list(
     request = checked(kind, {**options, "limit": min(limit or _PAGE, _PAGE)})
     with calling(options) as caller:
         items = _every_item(route, caller, request)
-        listed = map(to_jsonable_python, islice(items, limit))
         if options["as_json"]:
-            for item in listed:
-                print(json.dumps(item))
+            _print_json_lines(islice(items, limit))
         else:
             names = columns.split()
-            _print_table([names, *([_cell(name, item[name]) for name in names] for item in listed)])
+            rows = [
+                [_cell(name, getattr(item, name)) for name in names]
+                for item in _counted(islice(items, limit))
+            ]
+            _print_table([names, *rows])
         if next(items, None):
             print(f"There are more than {limit:,}: use --limit.", file=sys.stderr)
+
+
+def _counted(items: Iterator[Any]) -> Iterator[Any]:
+    with progress("Listing", unit="row") as task:
+        for item in items:
+            task.advance()
+            yield item
+
+
+def _print_json_lines(items: Iterator[Any]) -> None:
+    """On a terminal, the lines themselves show how far it has come."""
+    for item in items if sys.stdout.isatty() else _counted(items):
+        sys.stdout.write(json.dumps(to_jsonable_python(item)) + "\n")
 
 
 def print_one(answer: object, as_json: bool) -> None:
@@ -102,5 +117,4 @@ def _cell(name: str, value: Any) -> str:
 
 def _print_table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    sys.stdout.writelines("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from meterwatch.commands.coordinator.triage.options import Json, Limit, Number
+from meterwatch.commands.coordinator.triage.lists import Listing, listing
+from meterwatch.commands.coordinator.triage.options import Json, Number
 from meterwatch.commands.options import ConfigOption
 
 gateways = typer.Typer(no_args_is_help=True)
@@ -12,22 +13,18 @@ releases = typer.Typer(no_args_is_help=True)
 
 
 @gateways.command("list")
+@listing()
 def list_gateways(
-    context: typer.Context,
     q: Annotated[str | None, typer.Argument(metavar="[SEARCH]", help="Part of a name or site.")] = None,
     site: str | None = None,
     state: Annotated[str | None, typer.Option(help="Such as blind, degraded or healthy.")] = None,
     differs: Annotated[str | None, typer.Option(help="In settings, software, model or any.")] = None,
-    limit: Limit = 50,
-    as_json: Json = False,
-    config: ConfigOption = None,
-) -> None:
+) -> Listing:
     """List the gateways, those that need attention first."""
     from coordinator.monitoring.gateways import AgentRequest
     from coordinator.web.api.fleet import get_agents
-    from meterwatch.commands.coordinator.triage.calling import print_list
 
-    print_list(get_agents, AgentRequest, context.params, "id state last_seen model_version site")
+    return Listing(get_agents, AgentRequest, "id state last_seen model_version site")
 
 
 @gateways.command("show")
@@ -53,15 +50,13 @@ def move(context: typer.Context, name: str, site: str, config: ConfigOption = No
 
 
 @releases.command("list")
-def list_releases(
-    context: typer.Context, limit: Limit = 50, as_json: Json = False, config: ConfigOption = None
-) -> None:
+@listing()
+def list_releases() -> Listing:
     """List the versions, newest first."""
     from coordinator.store.paging import PageRequest
     from coordinator.web.api.models import get_releases
-    from meterwatch.commands.coordinator.triage.calling import print_list
 
-    print_list(get_releases, PageRequest, context.params, "version status pinned gateways created_at reason")
+    return Listing(get_releases, PageRequest, "version status pinned gateways created_at reason")
 
 
 @releases.command("show")

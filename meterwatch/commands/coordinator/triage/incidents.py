@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from meterwatch.commands.coordinator.triage.lists import Listing, listing
 from meterwatch.commands.coordinator.triage.options import (
     Gateway,
     Json,
-    Limit,
     Network,
     Number,
     Outcome,
@@ -25,8 +25,8 @@ Numbers = Annotated[list[int], typer.Argument(metavar="NUMBER...")]
 
 
 @app.command("list")
+@listing()
 def list_incidents(
-    context: typer.Context,
     q: Annotated[str | None, typer.Argument(metavar="[SEARCH]", help="As in the inbox's search box.")] = None,
     status: Annotated[str, typer.Option(help="open, new, acknowledged, closed, muted or all.")] = "open",
     severity: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
@@ -39,17 +39,13 @@ def list_incidents(
     target: Network = None,
     since: Time = None,
     until: Time = None,
-    limit: Limit = 50,
-    as_json: Json = False,
-    config: ConfigOption = None,
-) -> None:
+) -> Listing:
     """List incidents, newest first."""
     from coordinator.incidents.search import IncidentRequest
     from coordinator.web.api.incidents import get_incidents
-    from meterwatch.commands.coordinator.triage.calling import print_list
 
     columns = "number time severity status agent_id src_ip summary"
-    print_list(get_incidents, IncidentRequest, context.params, columns)
+    return Listing(get_incidents, IncidentRequest, columns)
 
 
 @app.command()
@@ -63,23 +59,18 @@ def show(context: typer.Context, number: Number, as_json: Json = False, config: 
 
 
 @app.command()
+@listing(default_limit=0)
 def meters(
-    context: typer.Context,
     number: Number,
     outcome: Outcome = None,
-    limit: Limit = 0,
-    as_json: Json = False,
-    config: ConfigOption = None,
-) -> None:
+) -> Listing:
     """List an incident's meters, with client, time and outcome."""
     from coordinator.metering.incident_meters import IncidentMeterRequest
     from coordinator.web.api.meters import get_incident_meters
-    from meterwatch.commands.coordinator.triage.calling import print_list
 
-    print_list(
+    return Listing(
         lambda caller, request: get_incident_meters(caller, number, request),
         IncidentMeterRequest,
-        context.params,
         "time agent_id device address client_ip action outcome",
     )
 

@@ -4,27 +4,24 @@ from typing import Annotated
 
 import typer
 
-from meterwatch.commands.coordinator.triage.options import Gateway, Json, Limit, Network, Number, Site, Time
+from meterwatch.commands.coordinator.triage.lists import Listing, listing
+from meterwatch.commands.coordinator.triage.options import Gateway, Network, Number, Site, Time
 from meterwatch.commands.options import ConfigOption
 
 app = typer.Typer(no_args_is_help=True)
 
 
 @app.command("list")
+@listing()
 def list_mutes(
-    context: typer.Context,
     expired: Annotated[bool, typer.Option("--expired", help="Those that have ended.")] = False,
-    limit: Limit = 50,
-    as_json: Json = False,
-    config: ConfigOption = None,
-) -> None:
+) -> Listing:
     """List the mutes, and how much each hid."""
     from coordinator.incidents.mutes import MuteRequest
     from coordinator.web.api.mutes import get_mutes
-    from meterwatch.commands.coordinator.triage.calling import print_list
 
     columns = "id start end site gateway source target category kind work hidden reason"
-    print_list(get_mutes, MuteRequest, context.params, columns)
+    return Listing(get_mutes, MuteRequest, columns)
 
 
 @app.command()
