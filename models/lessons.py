@@ -5,8 +5,8 @@ excuse, clears records, and only inside its scope. So no lesson wears away anoth
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,8 +102,7 @@ class LessonDetector:
         return (1 + np.tanh(logits / 2)) / 2  # the logistic function, in a form that cannot overflow
 
 
-@dataclass(frozen=True, slots=True)
-class Traffic:
+class Traffic(NamedTuple):
     """Records to judge. Without `has_host`, no excuse that names an address applies."""
 
     features: Floats
@@ -111,10 +110,9 @@ class Traffic:
     has_host: HostTest | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Verdicts:
+class Verdicts(NamedTuple):
     probabilities: Floats  # [rows, classes]
-    lessons: NDArray[np.intp] = field(repr=False)  # which of `Classifier.lessons` flagged it, or NO_LESSON
+    lessons: NDArray[np.intp]  # which of `Classifier.lessons` flagged it, or NO_LESSON
 
     @classmethod
     def untaught(cls, probabilities: Floats) -> Self:

@@ -3,6 +3,7 @@
 import math
 import secrets
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from edge_agent.detection.grouping import words
 from edge_agent.detection.traffic_counts import Tally
@@ -14,8 +15,7 @@ _FIRST_UPDATE = 2 * SECOND
 _SLOWEST_UPDATE = 300 * SECOND  # the uplink is metered
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     """What a case amounts to, in an operator's terms."""
 
     category: Category

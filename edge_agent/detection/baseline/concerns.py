@@ -1,7 +1,7 @@
 """The kinds of incident that the baseline raises, and how much a departure from it matters."""
 
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from edge_agent.detection.baseline.news import Load
 from feature_extractor.records.addresses import Words
@@ -61,20 +61,18 @@ class Trigger(Enum):
     OUTPACES = auto()  # it passes the concern's `limit`
 
 
-@dataclass(frozen=True, slots=True)
-class Concern:
+class Concern(NamedTuple):
     kind: Kind
     severity: Severity | None  # None: nothing is reported, unless the trigger comes
     why: str
     trigger: Trigger | None = None
     then: Severity | None = None
-    limit: Load = Load()  # noqa: RUF009
+    limit: Load = Load()
     is_told_once: bool = False  # though it is of high severity
     judge: str = "baseline"
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     concern: Concern | None = None
-    usual: Load = Load()  # noqa: RUF009  the peak of the relations that it resembles
+    usual: Load = Load()  # the peak of the relations that it resembles
     impersonator: Words | None = None  # the usual address of a station that claims another's

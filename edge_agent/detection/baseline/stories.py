@@ -6,7 +6,7 @@ have had the same update. So junk can neither flood the operator nor push a real
 
 from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from edge_agent.detection.baseline.activity import Activity
 from edge_agent.detection.baseline.claims import names_only_a_victim
@@ -62,7 +62,7 @@ class Stories:
                 filed.story = story
             elif crowd := self._crowd_for(filed, kind, (kind, manner, terms.server), is_newcomer):
                 filed = crowd
-                crowd.activity.add(news, relation, replace(concern, severity=activity.severity))
+                crowd.activity.add(news, relation, concern._replace(severity=activity.severity))
             else:
                 filed.story = self._by_host[terms.client] = self.begin()
                 self._begun.setdefault(kind, deque(maxlen=_MOST_STORIES_AT_ONCE)).append(clock)

@@ -1,12 +1,10 @@
 """Decides which rule each operation on an outstation or a mesh is held against."""
 
-from dataclasses import replace
-
 from edge_agent.detection.grid.habits import WaveHabits
 from edge_agent.detection.grid.mesh import MeshChecks
 from edge_agent.detection.grid.rules import Rules
 from edge_agent.detection.grid.scan_cycle import ScanCycle
-from edge_agent.detection.grouping import fingerprints, is_among, where
+from edge_agent.detection.grouping import fingerprints, is_among, taken, where
 from edge_agent.detection.operation_rules.evidence import Evidence
 from edge_agent.detection.operation_rules.parties import Parties
 from edge_agent.detection.operation_rules.rule import Rule
@@ -68,14 +66,14 @@ class GridChecks:
             return
         # All of a client's waves in the learning period are one incident, which later ones do not join.
         presume = may_be_habit and self._age.is_learning
-        rule = replace(rule, memory=DAY) if presume else rule
+        rule = rule._replace(memory=DAY) if presume else rule
 
         def is_known(client: int) -> bool:
             return self._evidence.is_watching(rule, (client, presume)) or (rule.kind, client) in self.habits
 
         split = self._parties.split(fingerprints(operations["src"]), is_known, operations)
         for client, places in split.parties:
-            rows, paces = self.habits.unusual((rule.kind, client), operations[places])
+            rows, paces = self.habits.unusual((rule.kind, client), taken(operations, places))
             filed = self._evidence.weigh(rule, (client, presume), rows)
             if filed and not filed.is_crowd:
                 reported = filed.rows if paces is None else rows

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.detection.grouping import distinct, fingerprints, grouped, is_among, where, words
+from edge_agent.detection.grouping import distinct, fingerprints, grouped, is_among, taken, where, words
 from edge_agent.detection.metering.clients import Client, Clients
 from edge_agent.detection.metering.habits import (
     ALL_HOURS,
@@ -68,7 +68,7 @@ class MeteringChecks:
         split = self._parties.split(fingerprints(operations["src"]), self.clients.__contains__, operations)
         askers = []
         for key, places in split.parties:
-            rows = operations[places] if isinstance(places, slice) else operations.take(places)
+            rows = taken(operations, places)
             askers.append((key, self.clients.get(key, address_text(words(rows["src"][0]))), rows))
         for key, client, rows in askers:  # first, since polls show who the head-end is
             if self.clients.wants_polls(client):

@@ -1,7 +1,6 @@
 """What makes each kind of metering incident, and the words for it. docs/metering.md gives the reasons."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,14 +84,13 @@ class Rules:
             if severity:
                 self.waves[action] = _change(f"mass-{name}", summary, severity, technique, wave)
             single = _change(f"unauthorised-{name}", summary + _NOT_HEAD_END, "high", technique, AT_ONCE)
-            self.unauthorised[action] = replace(
-                single, on_many=self.waves[action] if severity == "critical" else None
+            self.unauthorised[action] = single._replace(
+                on_many=self.waves[action] if severity == "critical" else None
             )
         summary = "Suspected mass action: unknown actions or writes ({objects}) to {devices} by {client}"
         unknown = _change("suspected-mass-action", summary, "high", Technique.COMMAND_MESSAGE, wave)
-        self.unknown_wave = replace(unknown, is_certain=False)
-        self.unknown_firmware = replace(
-            self.unknown_wave,
+        self.unknown_wave = unknown._replace(is_certain=False)
+        self.unknown_firmware = self.unknown_wave._replace(
             kind="suspected-firmware",
             summary="Suspected firmware transfer to {devices} by {client}" + _NOT_HEAD_END,
             technique=Technique.SYSTEM_FIRMWARE,

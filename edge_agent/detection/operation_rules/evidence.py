@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.detection.evidence_table import EvidenceTable
+from edge_agent.detection.grouping import taken
 from edge_agent.detection.open_cases import CROWD, OpenCases
 from edge_agent.detection.operation_rules.operation_case import OperationCase
 from edge_agent.detection.operation_rules.parties import Parties, weights_of
@@ -52,7 +53,7 @@ class Evidence:
             if rule.limits == AT_ONCE:
                 self.weigh(rule, OTHERS, rows.take(split.others))
             for party, places in split.parties:
-                self.weigh(rule, party, rows[places])
+                self.weigh(rule, party, taken(rows, places))
 
     def weigh(self, rule: Rule, party: Hashable, rows: Operations) -> Filed | None:
         """All rows against one party, or against SITE. Returns the latest incident that they joined."""
@@ -76,9 +77,9 @@ class Evidence:
             else:
                 within_limit = 1
             gaps = np.flatnonzero(np.diff(rows["clock"][within_limit - 1 :]) > case.memory)
-            taken = within_limit + int(gaps[0]) if len(gaps) else len(rows)
-            case.add(rows[:taken])
-            filed, rows = Filed(case, rows[:taken], self.open_cases.cases.get(key) is not case), rows[taken:]
+            count = within_limit + int(gaps[0]) if len(gaps) else len(rows)
+            case.add(rows[:count])
+            filed, rows = Filed(case, rows[:count], self.open_cases.cases.get(key) is not case), rows[count:]
         return filed
 
     def _crowd_for(self, rule: Rule, party: Hashable, rows: Operations, clock: int) -> OperationCase | None:

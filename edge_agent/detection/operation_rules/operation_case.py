@@ -1,7 +1,6 @@
 """An incident that a rule raises on operations: its devices, their outcomes, and its words."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -128,8 +127,7 @@ class OperationCase(RuleCase):
         was_mostly_refused = 2 * counts["refused"] > devices and not self._broadcasts
         few_obeyed = devices - counts["refused"] < self.evidence.get("limit", devices)
         is_lessened = finding.severity == "critical" and was_mostly_refused and few_obeyed
-        return replace(
-            finding,
+        return finding._replace(
             summary=finding.summary if is_plain else f"{finding.summary}: {told}",
             severity="high" if is_lessened else finding.severity,
             evidence=finding.evidence

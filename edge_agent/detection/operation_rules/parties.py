@@ -20,7 +20,7 @@ def weights_of(rows: Operations) -> NDArray[np.int64]:
 
 
 class Split(NamedTuple):
-    parties: list[tuple[int, Rows | slice]]  # in order of appearance
+    parties: list[tuple[int, Rows]]  # in order of appearance
     others: Rows
 
 
@@ -33,7 +33,7 @@ class Parties:
 
     def split(self, keys: NDArray[np.int64], is_known: Callable[[int], bool], rows: Operations) -> Split:
         if (keys == keys[0]).all():
-            return Split([(int(keys[0]), slice(None))], np.empty(0, np.intp))
+            return Split([(int(keys[0]), np.arange(len(keys)))], np.empty(0, np.intp))
         order = keys.argsort(kind="stable")
         edges = np.concatenate([[0], np.flatnonzero(np.diff(keys[order])) + 1, [len(keys)]])
         parties, sizes = keys[order[edges[:-1]]], np.diff(edges)

@@ -1,7 +1,7 @@
 """What a rule counts, when it fires, and the words for its incident."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from federation.protocol.incident import Category, Severity
 from federation.protocol.techniques import Technique
@@ -21,8 +21,7 @@ class Counting(Enum):
     MESSAGES = auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class Rule(NamedTuple):
     kind: str
     # It may name {devices}, {client}, {messages}, {things} (the number counted) and {objects}.
     summary: str
