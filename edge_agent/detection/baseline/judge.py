@@ -4,6 +4,7 @@ A new relation of high severity stays in doubt, and each use adds to its inciden
 accepts it. One of lower severity is reported once, and then tolerated.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +54,7 @@ class Judge:
         self.verdicts = Verdicts(tables, self._surges)
         self._judgements: dict[Hashable, Judgement] = {}
         # One for each sort of news, so that the sorts that are easy to forge cannot use up the others'.
-        self._allowances: dict[tuple[bool, ...], _Allowance] = {}
+        self._allowances: dict[tuple[bool, ...], _Allowance] = defaultdict(_Allowance)
         self._to_tolerate: dict[Activity, int] = {}  # and by which clock
         self.configure(settings)
 
@@ -157,7 +158,7 @@ class Judge:
         if is_call_outside and calls_key in self._judgements:
             return self._judgements[calls_key]
         sort = is_new_host, is_answered, is_grave(news), bool(news.terms.claim)
-        if not self._allowances.setdefault(sort, _Allowance()).take(news.age):
+        if not self._allowances[sort].take(news.age):
             return _CROWD
         if news.terms.claim:
             judgement = judge_claim(self._tables, news, is_learning)

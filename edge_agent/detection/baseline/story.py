@@ -217,11 +217,11 @@ class Story:
 
 def _timeline(activities: list[Activity]) -> list[tuple[float, int]]:
     """In slices of equal width, a power of two seconds."""
-    uses = sum((activity.timeline for activity in activities), Counter[int]())
-    width = 1
-    while uses and max(uses) // width - min(uses) // width >= _MOST_SLICES:
+    uses = [(second, count) for each in activities for second, count in each.timeline.items() if count]
+    first, last, width = min(uses, default=(0,))[0], max(uses, default=(0,))[0], 1
+    while last // width - first // width >= _MOST_SLICES:
         width *= 2
     slices: Counter[int] = Counter()
-    for second, count in uses.items():
+    for second, count in uses:
         slices[second - second % width] += count
     return [(float(start), count) for start, count in sorted(slices.items())]
