@@ -34,7 +34,7 @@ def _register_kernels() -> None:
         if found.name != __spec__.name:
             importlib.import_module(found.name)
     for function in KERNELS:
-        register_jitable(**_OPTIONS)(function)
+        register_jitable(**_OPTIONS, no_cfunc_wrapper=True)(function)
 
 
 def _guarded(function: Callable[..., int]) -> Callable[..., int]:
@@ -68,6 +68,9 @@ def _linked_entries() -> Any:
     """One LLVM module, which exports each entry under its own name and nothing else."""
     _register_kernels()
     numba_internals.forbid_negative_indexes()
+    numba_internals.simplify_faults()
+    numba_internals.simplify_slices()
+    numba_internals.tell_places_apart()
     modules = numba_internals.defer_linking()
     exported = {c_function(entry).native_name: entry.__name__ for entry in ENTRIES}
     module, *others = modules

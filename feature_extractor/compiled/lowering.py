@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.extending import lower_builtin, type_callable
 
 from feature_extractor.compiled import intrinsics, octets
-from feature_extractor.compiled.numba_internals import check_index
+from feature_extractor.compiled.numba_internals import check_index, in_array_of
 
 _CACHE_LINE = 64
 _NEGLIGIBLE = 1e-6
@@ -164,7 +164,7 @@ def _define_reader(function: Callable[..., int], size: int, swapped: bool) -> No
         length = builder.extract_value(data.shape, 0)
         check_index(context, builder, at, builder.sub(length, at.type(size - 1)))
         pointer = builder.bitcast(builder.gep(data.data, [at]), ir.IntType(8 * size).as_pointer())
-        value = builder.load(pointer, align=1)
+        value = builder.load(in_array_of(_BYTE, pointer), align=1)
         return builder.zext(builder.bswap(value) if swapped else value, at.type)
 
 

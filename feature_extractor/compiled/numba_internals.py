@@ -4,13 +4,18 @@
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numba
-from numba.core import cgutils, codegen, itanium_mangler
+from llvmlite import ir
+from numba.core import callconv, cgutils, codegen, itanium_mangler
+from numba.cpython import slicing
 from numba.extending import lower_builtin
 
+_ODDS_OF_A_FAULT = [1, 1 << 20]
 types: Any = numba.types
 
 
@@ -22,6 +27,10 @@ def defer_linking() -> list[Any]:
     modules: list[Any] = []
 
     class DeferredLibrary(codegen.JITCodeLibrary):
+        def add_ir_module(self, module: Any) -> None:
+            _declare_places(module)
+            super().add_ir_module(module)
+
         def add_llvm_module(self, module: Any) -> None:
             modules.append(module)
 
@@ -31,6 +40,7 @@ def defer_linking() -> list[Any]:
     generator: Any = codegen.JITCPUCodegen
     generator._library_class = DeferredLibrary
     generator.set_env = lambda *_: None  # it would write into code that was never loaded
+    types.Record.__repr__ = cache(types.Record.__repr__)  # a tenth of numba's time, for text that is not shown
     return modules
 
 
@@ -55,3 +65,98 @@ def forbid_negative_indexes() -> None:
 
     for index_type in (types.int8, types.int16, types.int32, types.int64):
         lower_builtin(operator.getitem, types.NestedArray, index_type)(element)
+
+
+def simplify_faults() -> None:
+    """A failed check only returns an error, since nothing reads the exception, and it is all but never taken.
+
+    At numba's odds of 1 in 100, LLVM takes whatever follows a few hundred checks for rarely reached.
+    """
+
+    def tell_handler(convention: Any, builder: Any) -> None:
+        """An `except` in the same function asks only whether this pointer is set."""
+        pointer = convention._get_excinfo_argument(builder.function)
+        builder.store(builder.inttoptr(ir.IntType(64)(1), pointer.type.pointee), pointer)
+
+    def note_exception(convention: Any, builder: Any, *_: Any, **__: Any) -> None:
+        if hasattr(builder, "_in_try_block"):
+            tell_handler(convention, builder)
+
+    def propagate(convention: Any, builder: Any, status: Any) -> None:
+        with builder.if_then(builder.not_(convention.check_try_status(builder).in_try)):
+            builder.ret(callconv.RETCODE_USEREXC)
+        tell_handler(convention, builder)
+
+    @contextmanager
+    def if_unlikely(builder: Any, condition: Any) -> Iterator[None]:
+        before = builder.block
+        with builder.if_then(condition):
+            before.terminator.set_weights(_ODDS_OF_A_FAULT)
+            yield
+
+    convention: Any = callconv.CPUCallConv
+    convention.set_static_user_exc, convention.return_status_propagate = note_exception, propagate
+    cgutils.if_unlikely = if_unlikely
+
+
+def simplify_slices() -> None:
+    """The same slices in a quarter of the instructions, by leaving negative bounds to a branch."""
+
+    @lower_builtin(operator.getitem, types.Array, types.slice2_type)
+    def part(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, result = signature.args[0], context.make_array(signature.return_type)(context, builder)
+        if kind.ndim != 1 or kind.layout != "C":
+            raise TypeError("a kernel may slice only a flat, contiguous array")
+        whole = context.make_array(kind)(context, builder, arguments[0])
+        bounds = context.make_helper(builder, signature.args[1], arguments[1])
+        length = builder.extract_value(whole.shape, 0)
+
+        def at_most(value: Any, limit: Any) -> Any:
+            return builder.select(builder.icmp_unsigned("<", value, limit), value, limit)
+
+        with cgutils.if_unlikely(builder, cgutils.is_neg_int(builder, builder.or_(bounds.start, bounds.stop))):
+            slicing.fix_slice(builder, bounds, length)
+        stop = at_most(bounds.stop, length)
+        start = at_most(bounds.start, stop)
+        size = length.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        shape = [builder.sub(stop, start, flags=["nuw", "nsw"])]
+        data = builder.gep(whole.data, [start])
+        context.populate_array(result, data=data, shape=shape, strides=[size], itemsize=size, meminfo=None)
+        return result._getvalue()
+
+
+def tell_places_apart() -> None:
+    """Let LLVM know that writing one field changes no other field, and no array's element.
+
+    Otherwise, after each write, it reads and checks everything again. No kernel sees one place as two types.
+    """
+    field_pointer, element_pointer = cgutils.get_record_member, cgutils.get_item_pointer2
+
+    def field(builder: Any, record: Any, offset: int, kind: Any) -> Any:
+        pointer = field_pointer(builder, record, offset, kind)
+        pointer.place = f"byte {offset} of {record.type.pointee.count}"
+        return pointer
+
+    def element(*arguments: Any, **options: Any) -> Any:
+        pointer = element_pointer(*arguments, **options)
+        return in_array_of(pointer.type.pointee, pointer)
+
+    cgutils.get_record_member, cgutils.get_item_pointer2 = field, element
+
+
+def in_array_of(kind: Any, pointer: Any) -> Any:
+    """Note, for `tell_places_apart`, where a pointer leads."""
+    pointer.place = f"array of {kind}"
+    return pointer
+
+
+def _declare_places(module: Any) -> None:
+    """As LLVM's type-based alias metadata. An access that has none may touch any place."""
+    root, zero = module.add_metadata(["places"]), ir.IntType(64)(0)
+    for block in (block for function in module.functions for block in function.blocks):
+        for instruction in block.instructions:
+            pointer = instruction.operands[-1] if instruction.opname in ("load", "store") else None
+            place = getattr(pointer, "place", None)
+            if pointer and place and not isinstance(pointer.type.pointee, ir.Aggregate):
+                kind = module.add_metadata([place, root, zero])
+                instruction.set_metadata("tbaa", module.add_metadata([kind, kind, zero]))
