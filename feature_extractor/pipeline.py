@@ -73,9 +73,9 @@ def _look_at(state: Pipeline, records: Records, index: int, ending: Ending, now:
     if ended or not table.is_resting(flow):
         stream.settle(state.streams, flow, ended)
     if flow.queue != Wait.NEW:
-        kdd.amend(state.kdd, flow, ended)
+        kdd.amend(state.kdd, flow, index, ended)
     elif state.kdd_windows:
-        kdd.enter(state.kdd, state.flows.secret, flow, ended)
+        kdd.enter(state.kdd, state.flows.secret, flow, index, ended)
     if not (ended if state.final_only else not table.is_resting(flow)):
         return
     row = records.count
@@ -88,6 +88,8 @@ def _look_at(state: Pipeline, records: Records, index: int, ending: Ending, now:
     connection.slot, connection.clock, connection.ending = index, now, ending
     snapshot.describe(connection, flow, ORIGINATOR if state.final_only else flow.first_sender + 0)
     snapshot.write_kdd(features.kdd, flow)
+    if flow.in_kdd_windows:
+        snapshot.write_traffic(features.kdd, state.kdd.entrants[index])
     snapshot.write_connection(features.connection, flow)
     snapshot.write_metering(features.metering, flow.session)
     if _uses_live_windows(state, flow):

@@ -1,7 +1,6 @@
 """Runs the compiled path over a source of frames."""
 
-import logging
-import secrets
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,8 +18,6 @@ from feature_extractor.protocols.meters import Census, take_census
 from feature_extractor.protocols.operation import METERING, METERING_PORTS
 from feature_extractor.records.batch import RecordBatch
 from feature_extractor.system.memory_tuning import use_huge_pages
-
-logger = logging.getLogger(__name__)
 
 _BUSY_FROM = 4096  # connections at once, which fill the first huge page
 _HANDED_OVER_FROM = BATCH_RECORDS // 4  # fewer records are copied, so that a small batch holds little memory
@@ -74,7 +71,7 @@ class Sensor:
         self._records: NDArray[Any] | None = None
         self._state["final_only"] = final_only
         self._state["kdd_windows"] = True
-        self._state["flows"]["secret"] = secrets.randbits(62)
+        self._state["flows"]["secret"] = int.from_bytes(os.urandom(8)) >> 2
         self._state["streams"]["reads_protocols"] = not final_only
         self._protocols, metering = self._state["streams"]["protocols"], list(metering_ports)
         for protocol, decoder in DECODERS.items():
@@ -138,6 +135,9 @@ class Sensor:
         """Whether the work can go on without meeting the same fault again."""
         self._faults += 1
         if self._faults.bit_count() == 1:  # ever more rarely
+            import logging
+
+            logger = logging.getLogger(__name__)
             logger.error("fault %d in the sensor's compiled code; please report this", self._faults)
         try:
             ended_a_flow = recover.bind(self._memory)(self._records_address())

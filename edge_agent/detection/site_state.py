@@ -30,7 +30,17 @@ log = logging.getLogger(__name__)
 
 _KIND, _LAYOUT = "site baseline", 2
 _RECORDS = dict(zip(STORED_TABLES, (Host, Device, Binding, Relation), strict=True))
-_NOT_STORED = {"key", "chain", "before", "is_unsaved", "is_unsent", "news", "last_told", "load", "minute"}
+_NOT_STORED = {
+    "key",
+    "next_free",
+    "unlisted",
+    "is_unsaved",
+    "is_unsent",
+    "news",
+    "last_told",
+    "load",
+    "minute",
+}
 # With these, a site of 100,000 meters writes some 10 MB a day, and no flood of junk more than 50 MB.
 _WHOLE_EVERY, _WHOLE_AT_MOST_EVERY = 6 * HOUR, 3 * HOUR
 _MOST_RECENT = 4096  # entries of each table, the most established first

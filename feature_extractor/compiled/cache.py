@@ -3,15 +3,12 @@
 import fcntl
 import hashlib
 import os
-import shutil
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -20,13 +17,15 @@ from feature_extractor.system.files import write_atomically
 
 LINKER_OPTIONS = ("-shared", "-z", "noexecstack", "-z", "relro", "-z", "now")
 _PACKAGE = Path(__file__).parents[1]
+_WITHOUT_KERNELS = {"__pycache__", "system"}
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 _KEPT_SECONDS = 30 * 86_400  # code under another key may be that of a second install, or of a roll-back
 
 
 def linker() -> str | None:
     """With one, the code is a shared library. Without, each start spends 0.1 s and 55 MB on LLVM."""
-    return shutil.which("ld") if sys.platform == "linux" else None
+    places = (f"{folder}/ld" for folder in os.get_exec_path() if sys.platform == "linux")
+    return next((place for place in places if os.access(place, os.X_OK)), None)  # shutil is slow to import
 
 
 def _processor() -> list[str]:
@@ -49,11 +48,13 @@ def code_path() -> Path:
     """Its name is a digest of all that the code depends on."""
     tools = [sys.version, np.__version__, _version("numba"), _version("llvmlite"), bool(linker())]
     key = hashlib.sha256(repr([_processor(), *tools]).encode())
-    for source in sorted(_PACKAGE.rglob("*.py")):
-        key.update(source.read_bytes())
+    for folder, subfolders, names in os.walk(_PACKAGE):
+        subfolders[:] = sorted(set(subfolders) - _WITHOUT_KERNELS)
+        for name in sorted(name for name in names if name.endswith(".py")):
+            key.update(Path(folder, name).read_bytes())
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "meterwatch")
-    folder = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("CACHE_DIRECTORY") or user_cache
-    return Path(folder, f"kernels-{key.hexdigest()[:16]}.o")
+    cache = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("CACHE_DIRECTORY") or user_cache
+    return Path(cache, f"kernels-{key.hexdigest()[:16]}.o")
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
@@ -102,6 +103,8 @@ def _rebuild(path: Path) -> bytes:
 
 
 def _run(*command: str | Path) -> bytes:
+    import subprocess
+
     child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, cwd=_PACKAGE.parent)
     if child.returncode:
         raise InputError(f"compiling the packet path failed with status {child.returncode}")
@@ -109,6 +112,8 @@ def _run(*command: str | Path) -> bytes:
 
 
 def _compile() -> bytes:
+    from tempfile import TemporaryDirectory
+
     compiler, ld = [sys.executable, "-m", "feature_extractor.compiled.compiler"], linker()
     if ld is None:
         return _run(*compiler)

@@ -24,7 +24,7 @@ from feature_extractor.compiled.layout import layout
 
 _OPTIONS: dict[str, Any] = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
 _FOR_LINKER: dict[str, Any] = {"reloc": "pic", "codemodel": "small"}
-_INLINING_THRESHOLD = 1000  # four times LLVM's own: most kernels are small, and run for every packet
+_INLINING_THRESHOLD = 1500  # six times LLVM's own: most kernels are small, and run for every packet
 types: Any = numba.types
 
 

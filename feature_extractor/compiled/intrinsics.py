@@ -7,6 +7,7 @@ from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import Bytes
 
 Member = TypeVar("Member", bound=IntEnum)
+COMPARED_AT_ONCE = 16
 
 
 def clear(record: object) -> None:
@@ -27,6 +28,14 @@ def call_c(function: int, first: object, second: object, data: Bytes) -> int:  #
 
 def prefetch(array: object, index: int) -> None:
     """Start fetching an element into the cache. The tables outgrow it, and waiting is the main cost."""
+
+
+def matches(words: object, at: int, mask: int, value: int) -> int:  # type: ignore[empty-body]
+    """A bit for each of the COMPARED_AT_ONCE Int32 from `at` on, set if under the mask it equals `value`."""
+
+
+def lowest_bit(bits: int) -> int:  # type: ignore[empty-body]
+    """The number of the lowest bit that is set."""
 
 
 def accumulate(totals: object, changes: object) -> None:

@@ -89,8 +89,8 @@ def _loaded_code() -> Callable[[str], Any]:
             addresses = _addresses_in_library(Path(f"/proc/self/fd/{file.fileno()}"))
     else:
         addresses = _addresses_in_object(load(code_path()))
-    if sys.platform == "linux":
-        release_start_up_pages()
+        if sys.platform == "linux":
+            release_start_up_pages()
     return addresses
 
 

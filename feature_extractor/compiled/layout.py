@@ -18,7 +18,9 @@ Int64 = Annotated[int, np.int64]
 Float32 = Annotated[float, np.float32]
 Bytes = NDArray[np.uint8]
 
-_LARGE = 1 << 22  # from this size NumPy asks for huge pages, of which one touch takes 2 MB
+CACHE_LINE = 64
+_LINED_UP_FROM = 4096  # bytes, from which a field begins on a cache line
+_LARGE = 1 << 17  # from this size malloc may clear used memory whole, and NumPy may ask for huge pages
 SECOND = 1_000_000_000  # kernels keep time in nanoseconds
 NONE = 0  # slot 0 of every table stays unused, so that zeroed memory is an empty table
 
@@ -26,12 +28,21 @@ NONE = 0  # slot 0 of every table stays unused, so that zeroed memory is an empt
 @cache
 def layout(record: type) -> np.dtype:
     """The dtype of a record class. `Annotated[list[X], n]` and `Annotated[Bytes, n]` are inline arrays."""
-    fields = [
-        (name, _field_layout(annotation))
-        for base in reversed(record.__mro__)
-        for name, annotation in get_annotations(base).items()
-    ]
-    return np.dtype(fields, align=True)
+    fields, size, widest = {}, 0, 1
+    for base in reversed(record.__mro__):
+        for name, annotation in get_annotations(base).items():
+            kind = _field_layout(annotation)
+            alignment = CACHE_LINE if kind.itemsize >= _LINED_UP_FROM else kind.alignment
+            offset = size + -size % alignment
+            fields[name], size, widest = (kind, offset), offset + kind.itemsize, max(widest, alignment)
+    kinds, offsets = map(list, zip(*fields.values(), strict=True))
+    described: Any = {
+        "names": [*fields],
+        "formats": kinds,
+        "offsets": offsets,
+        "itemsize": size + -size % widest,
+    }
+    return np.dtype(described, align=True)
 
 
 def _field_layout(annotation: Any) -> np.dtype:

@@ -1,5 +1,6 @@
 """The machine code of the intrinsics and byte readers. It needs numba, so only the compiler imports it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,9 @@ from llvmlite import ir
 from numba.extending import lower_builtin, type_callable
 
 from feature_extractor.compiled import intrinsics, octets
+from feature_extractor.compiled.layout import CACHE_LINE
 from feature_extractor.compiled.numba_internals import check_index, in_array_of
 
-_CACHE_LINE = 64
 _NEGLIGIBLE = 1e-6
 _BIT, _BYTE, _INT, _WORD = map(ir.IntType, (1, 8, 32, 64))
 _POINTER = _BYTE.as_pointer()
@@ -22,6 +23,14 @@ def _copy_memory(builder: Any, target: Any, source: Any, size: Any) -> None:
     builder.call(
         memcpy, [builder.bitcast(target, _POINTER), builder.bitcast(source, _POINTER), size, _BIT(0)]
     )
+
+
+def _checked_load(context: Any, builder: Any, array: Any, value: Any, at: Any, kind: Any, count: int) -> Any:
+    """`count` elements from `at` on, as one value of this kind."""
+    parts = context.make_array(array)(context, builder, value)
+    check_index(context, builder, at, builder.sub(builder.extract_value(parts.shape, 0), _WORD(count - 1)))
+    pointer = builder.bitcast(builder.gep(parts.data, [at]), kind.as_pointer())
+    return builder.load(in_array_of(context.get_data_type(array.dtype), pointer), align=1)
 
 
 @type_callable(intrinsics.clear)
@@ -61,10 +70,44 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
     size = context.get_abi_sizeof(context.get_data_type(signature.args[0].dtype))
     for_reading, keep_close, as_data = _INT(0), _INT(3), _INT(1)
-    offsets = {*range(0, size, _CACHE_LINE), size - 1} if size > 8 else {0}
-    for offset in offsets:
+    # Long arrays begin on a cache line, which limits how far into a line an element can begin.
+    last_offset = size - math.gcd(size, CACHE_LINE)
+    for offset in {*range(0, last_offset, CACHE_LINE), last_offset}:
         builder.call(instruction, [builder.gep(element, [_INT(offset)]), for_reading, keep_close, as_data])
     return context.get_dummy_value()
+
+
+def _in_every_lane(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, kind.count)(None))
+
+
+@type_callable(intrinsics.matches)
+def _type_matches(_: Any) -> Any:
+    def signature(words: Any, at: Any, mask: Any, value: Any) -> Any:
+        is_fit = words.dtype == types.int32 and words.layout == "C"
+        return types.int64(words, types.int64, types.int32, types.int32) if is_fit else None
+
+    return signature
+
+
+@lower_builtin(intrinsics.matches, types.Array, types.int64, types.int32, types.int32)
+def _matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = ir.VectorType(_INT, intrinsics.COMPARED_AT_ONCE)
+    words = _checked_load(context, builder, signature.args[0], arguments[0], arguments[1], kind, kind.count)
+    mask, value = (_in_every_lane(builder, kind, argument) for argument in arguments[2:])
+    equal = builder.icmp_signed("==", builder.and_(words, mask), value)
+    return builder.zext(builder.bitcast(equal, ir.IntType(kind.count)), _WORD)
+
+
+@type_callable(intrinsics.lowest_bit)
+def _type_lowest_bit(_: Any) -> Any:
+    return lambda bits: types.int64(types.int64)
+
+
+@lower_builtin(intrinsics.lowest_bit, types.int64)
+def _lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.cttz(arguments[0], _BIT(0))
 
 
 @type_callable(intrinsics.folded_product)
@@ -146,9 +189,7 @@ def _type_scale(_: Any) -> Any:
 @lower_builtin(intrinsics.scale, types.Record, types.float32)
 def _scale(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     totals, pointer = _as_vector(builder, arguments[0], signature.args[0])
-    factors = totals
-    for lane in range(totals.type.count):
-        factors = builder.insert_element(factors, arguments[1], _INT(lane))
+    factors = _in_every_lane(builder, totals.type, arguments[1])
     _store_above(builder, builder.fmul(totals, factors), _NEGLIGIBLE, pointer)
     return context.get_dummy_value()
 
@@ -160,12 +201,9 @@ def _define_reader(function: Callable[..., int], size: int, swapped: bool) -> No
 
     @lower_builtin(function, types.Array, types.int64)
     def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, at = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1]
-        length = builder.extract_value(data.shape, 0)
-        check_index(context, builder, at, builder.sub(length, at.type(size - 1)))
-        pointer = builder.bitcast(builder.gep(data.data, [at]), ir.IntType(8 * size).as_pointer())
-        value = builder.load(in_array_of(_BYTE, pointer), align=1)
-        return builder.zext(builder.bswap(value) if swapped else value, at.type)
+        data, at = arguments
+        value = _checked_load(context, builder, signature.args[0], data, at, ir.IntType(8 * size), size)
+        return builder.zext(builder.bswap(value) if swapped else value, _WORD)
 
 
 # Every supported processor is little-endian.

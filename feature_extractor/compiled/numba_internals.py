@@ -40,7 +40,9 @@ def defer_linking() -> list[Any]:
     generator: Any = codegen.JITCPUCodegen
     generator._library_class = DeferredLibrary
     generator.set_env = lambda *_: None  # it would write into code that was never loaded
-    types.Record.__repr__ = cache(types.Record.__repr__)  # a tenth of numba's time, for text that is not shown
+    types.Record.__repr__ = cache(
+        types.Record.__repr__
+    )  # a tenth of numba's time, for text that is not shown
     return modules
 
 
@@ -110,14 +112,13 @@ def simplify_slices() -> None:
         whole = context.make_array(kind)(context, builder, arguments[0])
         bounds = context.make_helper(builder, signature.args[1], arguments[1])
         length = builder.extract_value(whole.shape, 0)
-
-        def at_most(value: Any, limit: Any) -> Any:
-            return builder.select(builder.icmp_unsigned("<", value, limit), value, limit)
-
-        with cgutils.if_unlikely(builder, cgutils.is_neg_int(builder, builder.or_(bounds.start, bounds.stop))):
+        with cgutils.if_unlikely(
+            builder, cgutils.is_neg_int(builder, builder.or_(bounds.start, bounds.stop))
+        ):
             slicing.fix_slice(builder, bounds, length)
-        stop = at_most(bounds.stop, length)
-        start = at_most(bounds.start, stop)
+        # Neither is negative now. These signs let LLVM drop the comparison with a bound that was left out.
+        stop = builder.select(builder.icmp_signed("<", bounds.stop, length), bounds.stop, length)
+        start = builder.select(builder.icmp_unsigned("<", bounds.start, stop), bounds.start, stop)
         size = length.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
         shape = [builder.sub(stop, start, flags=["nuw", "nsw"])]
         data = builder.gep(whole.data, [start])

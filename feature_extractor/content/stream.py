@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
+from feature_extractor.compiled.intrinsics import mix
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import NONE, Bool, Bytes, Int32, Int64
 from feature_extractor.compiled.octets import copy_bytes, u8, u32
@@ -35,7 +36,7 @@ class Segment(Slot):
 
 
 class Streams(Table):
-    buckets: Annotated[list[Int32], _HELD_SEGMENTS]
+    buckets: Annotated[list[Int32], 2 * _HELD_SEGMENTS]
     slots: Annotated[list[Segment], _HELD_SEGMENTS]
     reads_protocols: Bool
     protocols: framing.Protocols
@@ -137,7 +138,7 @@ def receive(streams: Streams, flow: Flow, side: int, offset: int, size: int, dat
     is_read = flow.content.dialect != Dialect.OPAQUE or flow.session.app_protocol != UNREAD
     if offset > end.delivered and is_read:
         if end.held_count < MAX_HELD_SEGMENTS and not is_full(streams):
-            index = insert(streams, flow.key + offset)
+            index = insert(streams, mix(flow.key, offset, side))
             segment = streams.slots[index]
             segment.offset, segment.size, segment.captured = offset, size, copy_bytes(segment.data, 0, data)
             end.held[end.held_count] = index

@@ -29,7 +29,7 @@ class Datagram(QueuedSlot):
 class Fragments(Table):
     ready: Int32  # a datagram to decode next
     waiting: Queue
-    buckets: Annotated[list[Int32], MAX_DATAGRAMS]
+    buckets: Annotated[list[Int32], 2 * MAX_DATAGRAMS]
     slots: Annotated[list[Datagram], MAX_DATAGRAMS]
 
 

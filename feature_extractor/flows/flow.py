@@ -27,18 +27,18 @@ class Endpoint:
     packets: Int64
     bytes: Int64
     # TCP stream offsets count from `base`, and so never wrap.
-    base: Int64
     lowest: Int64
     highest: Int64
     gap_start: Int64  # every byte that is still missing lies between these two
     gap_end: Int64
-    missing: Int32
     delivered: Int64  # how far the payload has been inspected
+    base: Int32  # a sequence number
+    missing: Int32
     network: Int32
     port: Int32
     held: Annotated[list[Int16], MAX_HELD_SEGMENTS]  # early segments, waiting for those before them
-    held_count: Int8
     matcher_state: Int16
+    held_count: Int8
     has_base: Bool
     sent_syn: Bool
     sent_fin: Bool
@@ -73,16 +73,6 @@ class Content:
     ssh_recent: Int64
 
 
-class Neighbours:
-    """One KDD window as it stood at this connection's first packet."""
-
-    count: Int16
-    syn_errors: Int16
-    rejections: Int16
-    same: Int16
-    distinct: Int16
-
-
 class Counted:
     """What the live windows have been told of this connection so far."""
 
@@ -95,6 +85,8 @@ class Counted:
 
 
 class Flow(QueuedSlot):
+    """It fills seven cache lines exactly, so a new field costs 4 MB and some speed."""
+
     queue: Int8
     protocol: Int8
     service: Int8
@@ -107,7 +99,7 @@ class Flow(QueuedSlot):
     refused_by_icmp: Bool
     solicited: Bool  # an ICMP message that answers a known connection
     second_of_tuple: Bool  # the same addresses and ports are in use on another VLAN
-    kdd_outcome: Int8
+    in_kdd_windows: Bool
     greeting: Int8  # the bit of the protocol family that the client began with
     deadline: Int64
     id: Int64
@@ -124,8 +116,6 @@ class Flow(QueuedSlot):
     content: Content
     session: Session
     counted: Counted
-    kdd_number: Int64
-    neighbours: Annotated[list[Neighbours], 5]
 
 
 @kernel

@@ -54,7 +54,7 @@ class FlowTable(Table):
     seconds_of_tuple: Int64
     queues: Annotated[list[Queue], _QUEUES]
     patience: Patience
-    buckets: Annotated[list[Int32], 4 * MAX_FLOWS]
+    buckets: Annotated[list[Int32], 2 * MAX_FLOWS]
     slots: Annotated[list[Flow], MAX_FLOWS]
 
 

@@ -48,7 +48,7 @@ class Request(QueuedSlot):
 
 class Requests(Table):
     queue: Queue
-    buckets: Annotated[list[Int32], _MOST_WAITING]
+    buckets: Annotated[list[Int32], 2 * _MOST_WAITING]
     slots: Annotated[list[Request], _MOST_WAITING]
 
 
@@ -82,7 +82,8 @@ def digest(secret: int, data: Bytes) -> int:
     result, whole_words = secret + len(data), len(data) // 8
     for word in range(whole_words):
         result = folded_product(result ^ i64(data, 8 * word), secret | 1)
-    return mix(secret, result, big_endian(data, 8 * whole_words, len(data) % 8))
+    last_bytes = i64(data, len(data) - 8) if whole_words else big_endian(data, 0, len(data))
+    return mix(secret, result, last_bytes & (1 << len(data) % 8 * 8) - 1)
 
 
 @kernel

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from feature_extractor.compiled.intrinsics import mix, prefetch
 from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Bool, Int8, Int16, Int32, Int64
-from feature_extractor.compiled.table import Cache, CacheSlot, find, find_or_add
+from feature_extractor.compiled.table import Cache, CacheSlot, admit, find, find_or_add
 from feature_extractor.protocols.log import Log
 from feature_extractor.protocols.operation import Strength
 
@@ -38,7 +38,7 @@ class Meter(CacheSlot):
 
 
 class Meters(Cache):
-    buckets: Annotated[list[Int32], MAX_METERS]
+    buckets: Annotated[list[Int32], 2 * MAX_METERS]
     slots: Annotated[list[Meter], MAX_METERS]
     messages: Annotated[list[Int32], _MESSAGES_REMEMBERED]  # digests, to know an exact copy
     latest_message: Int64  # it joins them with the next, by when its place has been fetched
@@ -71,7 +71,7 @@ def recall_meter(meters: Meters, log: Log, device: int, client: int) -> int:
     key = meter_key(log, device, client)
     index = find(meters, key)
     if index == NONE:
-        index = find_or_add(meters, key)
+        index = admit(meters, key)
         meters.slots[index].device = device
     return index
 

@@ -21,7 +21,7 @@ class Spool(CacheSlot):
 
 
 class Spools(Cache):
-    buckets: Annotated[list[Int32], _SPOOLS]
+    buckets: Annotated[list[Int32], 2 * _SPOOLS]
     slots: Annotated[list[Spool], _SPOOLS]
 
 

@@ -82,24 +82,24 @@ def _write_content(row: KddFeatures, content: Content) -> None:
 
 
 @kernel
-def _write_traffic(row: KddFeatures, flow: Flow) -> None:
-    seen = flow.neighbours[kdd.HOST]
+def write_traffic(row: KddFeatures, entrant: kdd.Entrant) -> None:
+    seen = entrant.neighbours[kdd.HOST]
     row.count = seen.count
     row.serror_rate, row.rerror_rate = _rate(seen.syn_errors, seen.count), _rate(seen.rejections, seen.count)
     row.same_srv_rate, row.diff_srv_rate = _rate(seen.same, seen.count), _diversity(seen.distinct, seen.count)
-    seen = flow.neighbours[kdd.SERVICE]
+    seen = entrant.neighbours[kdd.SERVICE]
     row.srv_count = seen.count
     row.srv_serror_rate = _rate(seen.syn_errors, seen.count)
     row.srv_rerror_rate = _rate(seen.rejections, seen.count)
     row.srv_diff_host_rate = _diversity(seen.distinct, seen.count)
-    seen = flow.neighbours[kdd.HOST_HISTORY]
+    seen = entrant.neighbours[kdd.HOST_HISTORY]
     row.dst_host_count = seen.count
     row.dst_host_same_srv_rate = _rate(seen.same, seen.count)
     row.dst_host_diff_srv_rate = _diversity(seen.distinct, seen.count)
     row.dst_host_serror_rate = _rate(seen.syn_errors, seen.count)
     row.dst_host_rerror_rate = _rate(seen.rejections, seen.count)
-    row.dst_host_same_src_port_rate = _rate(flow.neighbours[kdd.PORT_HISTORY].same, seen.count)
-    seen = flow.neighbours[kdd.SERVICE_HISTORY]
+    row.dst_host_same_src_port_rate = _rate(entrant.neighbours[kdd.PORT_HISTORY].same, seen.count)
+    seen = entrant.neighbours[kdd.SERVICE_HISTORY]
     row.dst_host_srv_count = seen.count
     row.dst_host_srv_diff_host_rate = _diversity(seen.distinct, seen.count)
     row.dst_host_srv_serror_rate = _rate(seen.syn_errors, seen.count)
@@ -117,8 +117,6 @@ def write_kdd(row: KddFeatures, flow: Flow) -> None:
     row.land = same_ports and same_address(originator.address, responder.address)
     row.wrong_fragment, row.urgent = flow.wrong_fragments, flow.urgent
     _write_content(row, flow.content)
-    if kdd.has_entered(flow):
-        _write_traffic(row, flow)
 
 
 @kernel

@@ -1,11 +1,8 @@
 """What Python needs to find an entry in a site's tables, and to put stored entries back."""
 
-from typing import Any
-
 from feature_extractor.compiled.intrinsics import clear, mix
-from feature_extractor.compiled.jit import Entry, kernel
-from feature_extractor.compiled.layout import NONE
-from feature_extractor.compiled.table import find
+from feature_extractor.compiled.jit import Entry
+from feature_extractor.compiled.table import find, restore
 from feature_extractor.relations import roles
 from feature_extractor.relations.hosts import find_host, name_role
 from feature_extractor.relations.site import Site, join_group
@@ -22,14 +19,6 @@ def slot_of_host(site: Site) -> int:
 def slot_of_relation(site: Site) -> int:
     """Of `site.terms`."""
     return find(site.relations, relation_key(site.secret, site.terms))
-
-
-@kernel
-def _relist(table: Any, index: int, key: int) -> None:
-    slot, bucket = table.slots[index], key & (len(table.buckets) - 1)
-    slot.key, slot.chain, slot.before = key, table.buckets[bucket], NONE
-    table.slots[slot.chain].before = table.buckets[bucket] = index
-    table.size = table.high_water = index
 
 
 @Entry
@@ -52,15 +41,15 @@ def list_stored(site: Site) -> int:
     """
     for index in range(1, site.hosts.high_water + 1):
         host = site.hosts.slots[index]
-        _relist(site.hosts, index, address_key(site.secret, host.address))
+        restore(site.hosts, index, address_key(site.secret, host.address))
     for index in range(1, site.devices.high_water + 1):
-        _relist(site.devices, index, mix(site.secret, site.devices.slots[index].device, 0))
+        restore(site.devices, index, mix(site.secret, site.devices.slots[index].device, 0))
     for index in range(1, site.bindings.high_water + 1):
         binding = site.bindings.slots[index]
-        _relist(site.bindings, index, binding_key(site.secret, binding.address, binding.network))
+        restore(site.bindings, index, binding_key(site.secret, binding.address, binding.network))
     for index in range(1, site.relations.high_water + 1):
         relation = site.relations.slots[index]
-        _relist(site.relations, index, relation_key(site.secret, relation.terms))
+        restore(site.relations, index, relation_key(site.secret, relation.terms))
         clear(relation.load)
         if not relation.terms.client_group and not relation.terms.server_group:
             join_group(site, relation.terms, relation.client_role + 0, 0, relation.last_age + 0)

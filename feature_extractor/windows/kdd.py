@@ -11,7 +11,8 @@ from feature_extractor.compiled.jit import kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Int8, Int16, Int32, Int64
 from feature_extractor.compiled.table import Slot, Table, expect, expect_slot, find, insert, remove
 from feature_extractor.flows import tcp
-from feature_extractor.flows.flow import ORIGINATOR, RESPONDER, Flow, Neighbours
+from feature_extractor.flows.flow import ORIGINATOR, RESPONDER, Flow
+from feature_extractor.flows.table import MAX_FLOWS
 
 LOG_LENGTH = (1 << 14) - 1
 NO_ERROR, SYN_ERROR, REJECTION = 0, 1, 2
@@ -64,8 +65,25 @@ class Window:
     log: Annotated[list[LogEntry], LOG_LENGTH]
 
 
+class Neighbours:
+    """One window as it stood at a connection's first packet."""
+
+    count: Int16
+    syn_errors: Int16
+    rejections: Int16
+    same: Int16
+    distinct: Int16
+
+
+class Entrant:
+    number: Int64
+    outcome: Int8
+    neighbours: Annotated[list[Neighbours], _WINDOWS]
+
+
 class KddWindows:
     entered: Int64
+    entrants: Annotated[list[Entrant], MAX_FLOWS]  # by their flows' slots
     windows: Annotated[list[Window], _WINDOWS]
 
 
@@ -124,13 +142,13 @@ def _expect_expiry(window: Window) -> None:
 
 
 @kernel
-def _join(window: Window, flow: Flow, kind: int, key: int, value_key: int) -> None:
-    _expire(window, flow.kdd_number, flow.started - _OLDEST[kind])
-    position = flow.kdd_number % LOG_LENGTH
+def _join(window: Window, entrant: Entrant, started: int, kind: int, key: int, value_key: int) -> None:
+    _expire(window, entrant.number, started - _OLDEST[kind])
+    position = entrant.number % LOG_LENGTH
     entry = window.log[position]
     entry.group = find(window.groups, key) or insert(window.groups, key)
     entry.tally = find(window.tallies, value_key) or insert(window.tallies, value_key)
-    entry.started, entry.outcome = flow.started, flow.kdd_outcome
+    entry.started, entry.outcome = started, entrant.outcome
     group, tally = window.groups.slots[entry.group], window.tallies.slots[entry.tally]
     if group.count:
         window.log[group.newest].next_in_group = position
@@ -143,13 +161,14 @@ def _join(window: Window, flow: Flow, kind: int, key: int, value_key: int) -> No
     _count_errors(group, entry.outcome + 0, 1)
     if group.count > _MOST_CONNECTIONS[kind]:
         _leave(window, group.oldest + 0)
-    seen = flow.neighbours[kind]
+    seen = entrant.neighbours[kind]
     seen.count, seen.syn_errors, seen.rejections = group.count, group.syn_errors, group.rejections
     seen.same, seen.distinct = tally.count, group.distinct
 
 
 @kernel
-def enter(kdd: KddWindows, secret: int, flow: Flow, ended: bool) -> None:
+def enter(kdd: KddWindows, secret: int, flow: Flow, slot: int, ended: bool) -> None:
+    entrant, flow.in_kdd_windows = kdd.entrants[slot], True
     originator, responder = flow.ends[ORIGINATOR], flow.ends[RESPONDER]
     source = mix(secret, originator.address.high, originator.address.low)
     host = mix(secret, responder.address.high, responder.address.low)
@@ -165,31 +184,28 @@ def enter(kdd: KddWindows, secret: int, flow: Flow, ended: bool) -> None:
     for kind in range(_WINDOWS):
         expect_slot(kdd.windows[kind].groups, keys[kind])
         expect_slot(kdd.windows[kind].tallies, value_keys[kind])
-    flow.kdd_number, flow.kdd_outcome = kdd.entered, outcome(flow, ended)
+    entrant.number, entrant.outcome = kdd.entered, outcome(flow, ended)
     kdd.entered += 1
     for kind in range(_WINDOWS):
-        _join(kdd.windows[kind], flow, kind, keys[kind], value_keys[kind])
+        _join(kdd.windows[kind], entrant, flow.started, kind, keys[kind], value_keys[kind])
 
 
 @kernel
-def has_entered(flow: Flow) -> bool:
-    return flow.neighbours[HOST].count > 0
-
-
-@kernel
-def amend(kdd: KddWindows, flow: Flow, ended: bool) -> None:
-    if not has_entered(flow):
+def amend(kdd: KddWindows, flow: Flow, slot: int, ended: bool) -> None:
+    if not flow.in_kdd_windows:
         return
-    old, new = flow.kdd_outcome + 0, outcome(flow, ended)
+    entrant = kdd.entrants[slot]
+    prefetch(kdd.entrants, flow.newer + 0)
+    old, new = entrant.outcome + 0, outcome(flow, ended)
     if old == new:
         return
-    flow.kdd_outcome = new
+    entrant.outcome = new
     for kind in range(_WINDOWS):
-        _count_errors(flow.neighbours[kind], old, -1)
-        _count_errors(flow.neighbours[kind], new, 1)
+        _count_errors(entrant.neighbours[kind], old, -1)
+        _count_errors(entrant.neighbours[kind], new, 1)
         window = kdd.windows[kind]
-        entry = window.log[flow.kdd_number % LOG_LENGTH]
-        if flow.kdd_number >= window.expired and entry.group != NONE:
+        entry = window.log[entrant.number % LOG_LENGTH]
+        if entrant.number >= window.expired and entry.group != NONE:
             entry.outcome = new
             _count_errors(window.groups.slots[entry.group], old, -1)
             _count_errors(window.groups.slots[entry.group], new, 1)

@@ -17,7 +17,7 @@ from feature_extractor.columns import SCOPES, SPANS, Features
 from feature_extractor.compiled.intrinsics import accumulate, clear, mix, prefetch, scale
 from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Bool, Float32, Int8, Int32, Int64
-from feature_extractor.compiled.table import Cache, CacheSlot, expect, expect_slot, find, find_or_add
+from feature_extractor.compiled.table import Cache, CacheSlot, admit, expect, expect_slot, find, keep
 from feature_extractor.content.greetings import count_families
 from feature_extractor.decode.packet import is_icmp
 from feature_extractor.flows import outcome
@@ -67,6 +67,7 @@ class Update:
     proves_link: Bool
     greeting: Int8
     keys: Annotated[list[Int64], len(SCOPES)]
+    likely_slots: Annotated[list[Int32], len(SCOPES)]
     units: Annotated[list[Float32], _SPAN_COUNT]
     changes: Annotated[list[Counts], _SPAN_COUNT]
 
@@ -96,9 +97,16 @@ def _unit(then: int, now: int, span: int) -> float:
 
 @rare_kernel
 def _renewed(live: LiveWindows, update: Update, scope: int) -> Activity:
-    key, era = update.keys[scope], update.now >> _ERA_BITS
-    index = NONE if update.row == _VISIT else find(live, key)
-    activity = live.slots[index or find_or_add(live, key)]
+    key, index, era = update.keys[scope], update.likely_slots[scope] + 0, update.now >> _ERA_BITS
+    if live.slots[index].key != key:
+        index = find(live, key)
+    if index == NONE:
+        activity = live.slots[admit(live, key)]
+        activity.era = era
+        return activity
+    if update.row == _VISIT:
+        keep(live, index)
+    activity = live.slots[index]
     if activity.era < era:
         for span in range(_SPAN_COUNT):
             scale(activity.counts[span], _unit(activity.era + 0 << _ERA_BITS, update.now, span))
@@ -108,8 +116,12 @@ def _renewed(live: LiveWindows, update: Update, scope: int) -> Activity:
 
 @kernel
 def _activity(live: LiveWindows, update: Update, scope: int) -> Activity:
-    activity = live.slots[find(live, update.keys[scope])]
-    if activity.found_again and activity.era == update.now >> _ERA_BITS:
+    activity = live.slots[update.likely_slots[scope]]
+    if (
+        activity.key == update.keys[scope]
+        and activity.found_again
+        and activity.era == update.now >> _ERA_BITS
+    ):
         return activity
     return _renewed(live, update, scope)
 
@@ -184,7 +196,7 @@ def _queue(live: LiveWindows, secret: int, flow: Flow, slot: int, now: int, rows
     catch_up(live, rows, _QUEUE_LENGTH - 1)
     halfway = live.updates[(live.queued + _QUEUE_LENGTH // 2) & (_QUEUE_LENGTH - 1)]
     for scope in range(LINK + 1):
-        expect_slot(live, halfway.keys[scope])
+        halfway.likely_slots[scope] = expect_slot(live, halfway.keys[scope])
     update = live.updates[live.queued & (_QUEUE_LENGTH - 1)]
     live.queued += 1
     source = mix(secret, actor(flow).address.high, actor(flow).address.low)

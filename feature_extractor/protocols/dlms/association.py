@@ -65,7 +65,7 @@ class SetAside(CacheSlot):
 class Others(Cache):
     """Associations that wait while another is current on their connection."""
 
-    buckets: Annotated[list[Int32], _SET_ASIDE]
+    buckets: Annotated[list[Int32], 2 * _SET_ASIDE]
     slots: Annotated[list[SetAside], _SET_ASIDE]
 
 
@@ -77,7 +77,7 @@ class Whereabouts(CacheSlot):
 
 
 class Directory(Cache):
-    buckets: Annotated[list[Int32], MAX_METERS]
+    buckets: Annotated[list[Int32], 2 * MAX_METERS]
     slots: Annotated[list[Whereabouts], MAX_METERS]
 
 
@@ -88,7 +88,7 @@ class Speaker(CacheSlot):
 class Speakers(Cache):
     """Titles that speak first. One that does so to many hosts is a client's."""
 
-    buckets: Annotated[list[Int32], _SPEAKERS]
+    buckets: Annotated[list[Int32], 2 * _SPEAKERS]
     slots: Annotated[list[Speaker], _SPEAKERS]
 
 

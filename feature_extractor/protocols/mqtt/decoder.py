@@ -52,7 +52,7 @@ class Alias(CacheSlot):
 class Aliases(Cache):
     """In version 5, a number may stand for a topic that the client has named before."""
 
-    buckets: Annotated[list[Int32], _ALIASES]
+    buckets: Annotated[list[Int32], 2 * _ALIASES]
     slots: Annotated[list[Alias], _ALIASES]
 
 
