@@ -14,6 +14,8 @@ from benchmarks.polling_loads import POLLING, write_polling
 
 PROFILES = {"meters": 10_000_000, "bulk": 3_000_000, "flood": 2_000_000} | dict.fromkeys(POLLING, 10_000_000)
 SHARED = Path(os.environ.get("METERWATCH_DATA", Path(__file__).parents[2] / "shared"))
+RECORDED_HOURS = {"recorded-day": 26, "recorded-week": 7 * 24}
+_INTRUDER, _VICTIM = bytes((192, 168, 1, 101)), bytes((192, 168, 1, 102))  # in the Modbus recording
 _PASSES = 10
 _FILE_HEADER, _SYN_RECORD = 24, 70
 _RECORD_HEADER = struct.Struct("<IIII")
@@ -50,17 +52,45 @@ class Loads:
             path.with_suffix(".partial").replace(path)
         return path
 
+    def recorded(self, name: str) -> Path:
+        """Eleven minutes of six real RTUs and their master, less the intruder's command, again and again."""
+        path = self._folder / f"{name}.pcap"
+        if not path.exists():
+            capture = (SHARED / "cases/recorded/modbus-fake-command.pcap").read_bytes()
+            frames = [
+                (ts, wire_size, frame)
+                for ts, wire_size, frame in _frames(capture)
+                if not (_INTRUDER in frame[:64] and _VICTIM in frame[:64])
+            ]
+            period = frames[-1][0] - frames[0][0] + 10 * 10**6  # the master polls every ten seconds
+            with path.with_suffix(".partial").open("wb") as out:
+                out.write(capture[:_FILE_HEADER])
+                for later in range(0, RECORDED_HOURS[name] * 3600 * 10**6, period):
+                    out.writelines(_record(ts + later, size, frame) for ts, size, frame in frames)
+            path.with_suffix(".partial").replace(path)
+        return path
+
+
+def _frames(capture: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Each frame of a little-endian pcap file, after its time in microseconds and its size on the wire."""
+    at = _FILE_HEADER
+    while at < len(capture):
+        seconds, fraction, size, wire_size = _RECORD_HEADER.unpack_from(capture, at)
+        at += _RECORD_HEADER.size + size
+        yield seconds * 10**6 + fraction, wire_size, capture[at - size : at]
+
+
+def _record(ts: int, wire_size: int, frame: bytes) -> bytes:
+    return _RECORD_HEADER.pack(*divmod(ts, 10**6), len(frame), wire_size) + frame
+
 
 def _retimed(capture: bytes) -> Iterator[bytes]:
     """Gaps are kept, but time never goes back or jumps by more than a minute."""
     now, before = 1_700_000_000 * 10**6, 0
     for _ in range(_PASSES):
-        at = _FILE_HEADER
-        while at < len(capture):
-            seconds, fraction, size, wire_size = _RECORD_HEADER.unpack_from(capture, at)
-            ts, at = seconds * 10**6 + fraction, at + _RECORD_HEADER.size + size
+        for ts, wire_size, frame in _frames(capture):
             now, before = now + min(max(ts - before, 0), 60 * 10**6), ts
-            yield _RECORD_HEADER.pack(*divmod(now, 10**6), size, wire_size) + capture[at - size : at]
+            yield _record(now, wire_size, frame)
 
 
 def flood_chunks(loads: Loads, packets: int) -> Iterator[bytes]:

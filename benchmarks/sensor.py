@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks.loads import PROFILES, Loads, flood_chunks
+from benchmarks.loads import PROFILES, RECORDED_HOURS, Loads, flood_chunks
 
 METERWATCH = [sys.executable, "-m", "meterwatch"]
 NFSTREAM = """
@@ -101,7 +101,7 @@ def require_flood(result: Run) -> None:
 
 
 def main() -> None:
-    sections = [*PROFILES, "real", "memory"]
+    sections = [*PROFILES, *RECORDED_HOURS, "real", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--loads", type=Path, default=Path(tempfile.gettempdir(), "meterwatch-loads"))
@@ -121,6 +121,9 @@ def main() -> None:
         show(f"{profile}: {PROFILES[profile]:,} packets, {connections:,} connections", runs)
         if profile == "bulk":
             show("bulk, start-up subtracted", runs, start_up)
+    for name in (name for name in RECORDED_HOURS if name in options.sections):
+        runs = race(loads.recorded(name), options.repeats)
+        show(f"{name}: {runs['extract'].err.strip()}", runs)
     if "real" in options.sections:
         runs = race(loads.merged(), options.repeats)
         show(f"real captures: {runs['extract'].err.strip()}", runs)
