@@ -4,7 +4,7 @@ import atexit
 import gc
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, HelpFormatter
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -112,7 +112,12 @@ def _parsed(name: str, words: list[str]) -> Callable[[], None]:
     gc.freeze()
     gc.enable()
     command = getattr(module, name)
-    parser = ArgumentParser(f"meterwatch {name}", description=command.__doc__, allow_abbrev=False)
+    parser = ArgumentParser(
+        f"meterwatch {name}",
+        description=command.__doc__,
+        allow_abbrev=False,
+        formatter_class=partial(HelpFormatter, width=80),  # asking the terminal would import shutil
+    )
     module.add_arguments(parser)
     parse = parser.parse_args if "--" in words else parser.parse_intermixed_args  # which would drop the `--`
     return partial(command, **vars(parse(words)))

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import secrets
 from pathlib import Path
 
 _CLOSE_ON_EXEC = 1
@@ -11,7 +10,7 @@ _CLOSE_ON_EXEC = 1
 def write_atomically(path: Path | str, data: bytes, mode: int = 0o666) -> None:
     """After a power cut the file holds the old contents or the new, never a mixture."""
     path = Path(path)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

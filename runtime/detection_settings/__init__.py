@@ -3,30 +3,20 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from annotated_types import Ge, Interval, MaxLen
+from typing import Annotated, Literal
 
 from feature_extractor.protocols.operation import METERING_PORTS, Action
 from feature_extractor.relations.tables import MAX_NETWORKS
 from federation.protocol.maintenance import Maintenance
 from runtime.detection_settings.grid import GridSettings
+from runtime.detection_settings.markers import BesideConfig, Bounds
 from runtime.detection_settings.services import ROLE_NAMES, services_named
 
-Limit = Annotated[int, Interval(ge=1, le=100_000)]
+Limit = Annotated[int, Bounds(ge=1, le=100_000)]
 RoleName = Literal["head-end", "meter", "master", "outstation", "server", "workstation", "outside"]
 Network = IPv4Network | IPv6Network
 ANY = "any"
 _MOST_NAMED = MAX_NETWORKS - 24  # which leaves room for the private ranges
-
-
-class _BesideConfig:
-    """Marks a path that is relative to the config file, without importing pydantic before one is read."""
-
-    def __get_pydantic_core_schema__(self, _: Any, handler: Any) -> Any:
-        from runtime.settings import ConfigPath
-
-        return handler.generate_schema(ConfigPath)
 
 
 def _network(text: str) -> Network:
@@ -35,7 +25,7 @@ def _network(text: str) -> Network:
 
 @dataclass(frozen=True)
 class MeteringSettings:
-    ports: tuple[Annotated[int, Interval(ge=1, le=65535)], ...] = METERING_PORTS
+    ports: tuple[Annotated[int, Bounds(ge=1, le=65535)], ...] = METERING_PORTS
     head_ends: tuple[str, ...] = ()  # addresses or networks; learned if there are none
     meters_per_minute: Limit = 50
     meters_per_hour: Limit = 100
@@ -94,12 +84,12 @@ class Expected:
 
 @dataclass(frozen=True)
 class DetectionSettings:
-    learning_hours: Annotated[float, Ge(0)] = 24
+    learning_hours: Annotated[float, Bounds(ge=0)] = 24
     silent_meters: Limit = 10
-    volume_factor: Annotated[float, Ge(2)] = 10
+    volume_factor: Annotated[float, Bounds(ge=2)] = 10
     networks: tuple[NamedNetwork, ...] = ()
-    expected: Annotated[tuple[Expected, ...], MaxLen(1000)] = ()
-    watch_list: Annotated[Path, _BesideConfig()] | None = None
+    expected: Annotated[tuple[Expected, ...], Bounds(max_length=1000)] = ()
+    watch_list: Annotated[Path, BesideConfig()] | None = None
     metering: MeteringSettings = MeteringSettings()
     grid: GridSettings = GridSettings()  # noqa: RUF009 (it is frozen)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from annotated_types import Interval
+from runtime.detection_settings.markers import Bounds
 
-Limit = Annotated[int, Interval(ge=2, le=10_000)]
+Limit = Annotated[int, Bounds(ge=2, le=10_000)]
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def test_reading_a_capture_loads_no_library_of_the_services(folder, command):
     done = run(folder, command, "scan.pcap", python=("-X", "importtime"))
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "numpy" in loaded
-    assert not loaded & {"typer", "pydantic", "rich", "cryptography", "jinja2", "numba"}
+    assert not loaded & {"typer", "pydantic", "rich", "cryptography", "jinja2", "numba", "onnxruntime"}
 
 
 def test_options_may_stand_between_captures_and_a_name_may_begin_with_a_dash(folder):
