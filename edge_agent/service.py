@@ -23,7 +23,11 @@ from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.capture.live import LiveCapture
 from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
-from feature_extractor.system.memory_tuning import limit_allocator, release_start_up_pages
+from feature_extractor.system.memory_tuning import (
+    limit_allocator,
+    release_free_memory,
+    release_start_up_pages,
+)
 from federation.protocol.health import MOST_PROBLEMS, Health, one_line
 from federation.protocol.incident import Incident
 from federation.protocol.mute import first_match
@@ -33,6 +37,7 @@ from runtime.supervision import Supervision, sole_user_of
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.2
+_RELEASE_SECONDS = 60
 _FLUSH_SECONDS = 3  # how long a stopping agent waits for its last receipts
 _COUNTERS = (
     "packets", "dropped", "evicted_flows", "sensor_faults", "forgotten_hosts",
@@ -62,6 +67,7 @@ def run(config: AgentConfig, captures: Sequence[Path], exit_when_read: bool) -> 
 
             stack.enter_context(serve_metrics(config.feeds, agent.metrics))
         release_start_up_pages()
+        stack.enter_context(supervision.every(_RELEASE_SECONDS, "memory", release_free_memory))
         with supervision.worker("fleet", lambda: agent.work(supervision, exit_when_read)):
             supervision.ready()
             capture.run(supervision)

@@ -14,6 +14,9 @@ from edge_agent.learning.training_process import Job, Result
 from feature_extractor.errors import InputError
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_FREES_AT_ONCE = {
+    "MALLOC_MMAP_THRESHOLD_": str(256 << 10)
+}  # or glibc keeps 30 MB of arrays that are done with
 
 
 def has_torch() -> bool:
@@ -29,7 +32,7 @@ class Trainer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | _ONE_THREAD | _FREES_AT_ONCE,
             process_group=0,  # Ctrl-C is for the agent, which then ends it
         )
         with suppress(OSError):  # we may be nicer than that already

@@ -47,10 +47,15 @@ def use_huge_pages(address: int, size: int) -> None:
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 
 
+def release_free_memory() -> None:
+    """glibc would keep what a flood, a stall or a round once took, wherever something newer lies above it."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def release_start_up_pages() -> None:
-    """Much of the libraries' code ran once, LLVM's 30 MB above all. A page needed again is read again."""
+    """Much of the libraries' code ran only as they loaded. A page needed again is read again."""
+    release_free_memory()
     libc = ctypes.CDLL(None)
-    libc.malloc_trim(0)
     for edges in _UNCHANGED_LIBRARY.findall(Path("/proc/self/smaps").read_bytes()):
         start, end = (int(edge, 16) for edge in edges)
         libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
