@@ -114,7 +114,7 @@ class Attacks:
 
 def _whole_rows(matrix: NDArray[Any]) -> NDArray[np.void]:
     """Each row as one item, which numpy moves several times as fast."""
-    return matrix.view(f"V{matrix.strides[0]}")[:, 0]
+    return matrix.view(f"V{matrix.shape[1] * matrix.itemsize}")[:, 0]
 
 
 def _runs(clocks: Rows, parties: Rows, threats: Rows, lessons: Rows) -> Iterator[_Run]:
