@@ -18,6 +18,7 @@ from edge_agent.detection.evidence_table import EvidenceTable
 from edge_agent.detection.open_cases import CROWD
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.records.addresses import Words
+from feature_extractor.relations.tables import Claim
 
 MAX_ACTIVITIES = 2048
 MAX_STORIES = 256
@@ -51,8 +52,9 @@ class Stories:
         terms, clock = news.terms, news.clock
         kind = concern.kind, concern.trigger, is_newcomer
         manner = () if concern.trigger is Trigger.SPREADS else (terms.service, terms.action)
-        # Where only the victims' addresses are known, all on the link are told together.
-        own_key = kind, None if names_only_a_victim(terms) else terms.client, manner
+        # Stations that fight over addresses are all told together, as are victims with no known culprit.
+        who = names_only_a_victim(terms) if terms.claim == Claim.BINDING else terms.client
+        own_key = kind, who, manner
         filed = self._current(own_key, clock) or _Filed(Activity(concern, news, usual))
         activity = filed.activity
         activity.add(news, relation, concern)

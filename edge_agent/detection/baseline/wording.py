@@ -68,7 +68,7 @@ def phrase(activity: Activity, name: Namer) -> str:
         more = ", ..." if len(stations) > _STATIONS_NAMED else ""
         hardware = ", ".join(stations[:_STATIONS_NAMED]) + more
         if kind is Kind.BINDING_CHANGED and not names_only_a_victim(terms):
-            return f"claimed {_some_addresses(activity, name)} for its hardware ({hardware})"
+            return f"claimed {_some_addresses(activity, name)} (from {hardware})"
         return _CLAIMS[kind].format(hardware)
     if kind is Kind.SILENT_METERS:
         return f"No longer heard: {_some_meters(activity)}"

@@ -1,5 +1,6 @@
 from edge_agent.detection.baseline.asset_log import AssetLog
 from lab.composed import modbus
+from lab.composed.grid_site import HOUR
 from tests.detecting import host
 from tests.edge_agent.detection.baseline.small_site import HEAD_END, MASTER, OUTSTATIONS, SmallSite
 
@@ -52,3 +53,11 @@ def test_the_log_joins_addresses_by_hardware_but_gives_no_host_a_routers(tmp_pat
         log.add(batch)
     rows = {row["address"]: row for row in log.rows()}
     assert (rows["10.0.0.10"]["other_addresses"], rows["10.0.1.1"]["hardware_address"]) == ("10.0.0.11", "")
+
+
+def test_a_relation_counts_its_refusals_across_a_restart(site):
+    requests = modbus.read(), modbus.refused(modbus.read(900)), modbus.refused(modbus.read(901))
+    site.talk(site.now, MASTER, OUTSTATIONS[0], modbus.PORT, *modbus.Link().exchange(*requests))
+    site.pass_(7 * HOUR)  # until everything is saved again
+    site.incidents()
+    assert site.start_detector()._baseline.tables.rows("relations")["refused"].sum() == 2

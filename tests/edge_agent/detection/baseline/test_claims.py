@@ -66,9 +66,7 @@ def test_taking_over_a_live_address_needs_no_learning_period(tmp_path):
     frames = [arp(2, "10.0.0.66"), arp(1, "10.0.0.1"), arp(2, "10.0.0.1")]
     (incident,) = on_link(tmp_path, frames, 24)
     assert (incident.kind, incident.src_ip, incident.dest_ip) == ("binding-changed", "10.0.0.66", "10.0.0.1")
-    assert incident.summary == (
-        f"10.0.0.66 claimed 10.0.0.1 for its hardware ({station(2)}): {station(1)} had it"
-    )
+    assert incident.summary == (f"10.0.0.66 claimed 10.0.0.1 (from {station(2)}): {station(1)} had it")
     assert PacketScope.of(incident).addresses == ("10.0.0.1",)
 
 
@@ -81,6 +79,13 @@ def test_one_station_that_takes_many_addresses_is_one_incident(tmp_path):
     assert (incident.sources, incident.targets) == (1, 3)
     scope = PacketScope.of(incident)
     assert (scope.addresses, scope.protocol) == ((), 0)  # all ARP
+
+
+def test_stations_that_fight_over_addresses_are_one_incident(tmp_path):
+    frames = [arp(number, f"10.0.0.{number}") for number in range(1, 7)]
+    frames += [arp(number, f"10.0.0.{number + 3}") for number in (1, 2, 3)]
+    (incident,) = on_link(tmp_path, frames, 24, times=range(9))
+    assert incident.summary.startswith("10.0.0.1 and 2 other hosts claimed the addresses of 10.0.0.4 and 2")
 
 
 def test_no_victim_is_taken_for_an_impersonator_without_an_address(tmp_path):
