@@ -8,6 +8,7 @@ from feature_extractor.records.addresses import Words
 from feature_extractor.relations.tables import Claim, Role, Standing
 
 _CONTESTED_SECONDS = 900  # an owner that claimed its address this recently has not been replaced since
+_FIXED_ADDRESSES = (Role.HEAD_END, Role.MASTER, Role.OUTSTATION)
 
 
 def names_only_a_victim(terms: Terms) -> bool:
@@ -37,13 +38,15 @@ def _judge_binding(tables: SiteTables, news: News, is_learning: bool) -> Judgeme
     is_contested = idle <= _CONTESTED_SECONDS
     why = f"{news.previous_hardware.to_bytes(6).hex(':')} had it"
     impersonator = _usual_address(tables, news)
-    # One station taking over another's live address needs no learning period to be suspect.
-    if (is_contested and has_own_address) or (not is_learning and (is_contested or has_own_address)):
+    host = tables.host(news.terms.client)
+    is_fixed = host is not None and host["role"] in _FIXED_ADDRESSES
+    # One station taking over another's live or fixed address needs no learning period to be suspect.
+    is_takeover = has_own_address and (is_contested or is_fixed)
+    if is_takeover or (not is_learning and (is_contested or has_own_address)):
         return Judgement(Concern(Kind.BINDING_CHANGED, "high", why), impersonator=impersonator)
     if is_learning:
         return Judgement()
     # Meters are swapped and laptops come and go. If the old owner comes back, the next claim is contested.
-    host = tables.host(news.terms.client)
     is_often_replaced = host is None or host["role"] in (Role.METER, Role.WORKSTATION)
     concern = Concern(Kind.BINDING_CHANGED, None if is_often_replaced else "medium", why)
     return Judgement(concern, impersonator=impersonator)

@@ -9,7 +9,7 @@ from scapy.utils import wrpcap
 
 from federation.protocol.packet_scope import PacketScope
 from tests.detecting import START, incidents_in, kinds, new_detector
-from tests.edge_agent.detection.baseline.small_site import METERS
+from tests.edge_agent.detection.baseline.small_site import METERS, OUTSTATIONS, STRANGER, SmallSite, outline
 
 
 def station(number):
@@ -113,3 +113,12 @@ def test_a_swapped_meter_is_no_incident_unless_the_old_one_is_still_there(site):
     site.claim(site.now, METERS[0], old)
     site.claim(site.now + 5, METERS[0], new)
     assert kinds(site.incidents()) == ["binding-changed"]
+
+
+def test_an_outstations_address_is_guarded_while_learning_though_it_seldom_announces_it(tmp_path):
+    site = SmallSite(tmp_path)
+    site.claim(site.now, OUTSTATIONS[0])
+    site.claim(site.now + 3000, STRANGER)
+    site.claim(site.now + 3005, OUTSTATIONS[0], site.hardware_of(STRANGER))
+    site.pass_(3600)
+    assert outline(site.incidents()) == [("binding-changed", "high", "10.0.0.66")]
