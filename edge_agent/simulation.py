@@ -22,7 +22,7 @@ from models.normal.exchanges import Exchanges
 from models.normal.model import PART
 from models.pretrained import shipped_bundle
 
-ROUNDS = 2  # the first learns what is usual, and the second sets the threshold
+ROUNDS = 3  # the first learns what is usual, and the others which checks are quiet enough
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.normal.exchanges import Exchanges, kinds_of
-from models.normal.model import SHAPES, NormalModel, Surprise, empty_weights, service_buckets
+from models.normal.exchanges import CLASSES, Exchanges, classes_of, kinds_of
+from models.normal.model import NormalModel
+from models.normal.shares import AMOUNTS, TRAFFIC_AMOUNTS, Shares, empty_weights, service_buckets
 from models.parts import Part, flattened
 from models.schema import Floats
 from models.training.settings import TrainingSettings
@@ -18,21 +19,23 @@ _MOST_ALIKE = 4  # relations of a kind that count towards its extremes, so that 
 
 def fit_site(exchanges: Exchanges, current: Part | None) -> Floats:
     """The model of a fleet that had only this site, as one vector."""
-    exchanges = _distinct(exchanges)
-    own = empty_weights()
-    own["kinds"][kinds_of(exchanges)] = 1
-    own["services"][service_buckets(exchanges)] = 1
-    own["sizes"] = _chance_of_reaching(kinds_of(exchanges), exchanges["size"], SHAPES["sizes"])
-    own["rhythms"] = _chance_of_reaching(kinds_of(exchanges), exchanges["rhythm"], SHAPES["rhythms"])
-    own["surprises"][: _held_back_surprise(exchanges, own, NormalModel.from_part(current)) + 1] = 1
+    exchanges, own = _distinct(exchanges), empty_weights()
+    delivered = exchanges[exchanges["is_delivered"]]
+    own["kinds"][kinds_of(delivered)] = 1
+    own["services"][service_buckets(delivered)] = 1
+    if len(delivered):
+        own |= _fitted_amounts(delivered)
+    for name in TRAFFIC_AMOUNTS:
+        own[name] = _with_absent_classes(own[name])
+    _note_failures(exchanges, own, NormalModel.from_part(current))
     return flattened(own)
 
 
 def _distinct(exchanges: Exchanges) -> Exchanges:
     """Or a thousand meters that are read alike would drown the one upload beside them."""
     rounded = exchanges.copy()
-    for name in ("size", "rhythm"):
-        rounded[name] = np.round(2 * rounded[name]) / 2
+    for name in AMOUNTS:
+        rounded[name] = np.round(4 * rounded[name]) / 4
     return np.unique(rounded)
 
 
@@ -55,7 +58,19 @@ class _Levels(nn.Module):
         return (distance + 2 * nn.functional.softplus(-distance) + self.scale(kinds).log()).mean()
 
 
-def _chance_of_reaching(kinds: np.ndarray, levels: Floats, shape: tuple[int, ...]) -> Floats:
+def _fitted_amounts(exchanges: Exchanges) -> Shares:
+    """All their tables are fitted as one, each below the last."""
+    starts = np.cumsum([0, *(amount.rows for amount in AMOUNTS.values())])
+    rows = [
+        start + amount.rows_of(exchanges) for start, amount in zip(starts, AMOUNTS.values(), strict=False)
+    ]
+    levels = np.concatenate([exchanges[name] for name in AMOUNTS])
+    shape = starts[-1], max(amount.levels for amount in AMOUNTS.values())
+    tables = np.split(_chance_of_reaching(np.concatenate(rows), levels, shape), starts[1:-1])
+    return {name: table[:, : AMOUNTS[name].levels] for name, table in zip(AMOUNTS, tables, strict=True)}
+
+
+def _chance_of_reaching(kinds: np.ndarray, levels: Floats, shape: tuple[int, int]) -> Floats:
     """For each kind and level, how likely it is that some relation of that kind here reaches that level."""
     seed_torch(0)
     fitted = _Levels(shape[0])
@@ -63,15 +78,31 @@ def _chance_of_reaching(kinds: np.ndarray, levels: Floats, shape: tuple[int, ...
     with torch.no_grad():
         below = fitted(torch.arange(shape[0])[:, None], torch.arange(1, shape[1] + 1)).sigmoid().numpy()
     relations = np.bincount(kinds, minlength=shape[0]).clip(max=_MOST_ALIKE)
-    return (1 - below ** relations[:, None]).astype(np.float32)
+    chances = 1 - below ** relations[:, None]
+    # One distribution fits badly where a kind has both small and large exchanges.
+    np.maximum.at(chances, kinds, levels[:, None] >= np.arange(1, shape[1] + 1))
+    return chances.astype(np.float32)
 
 
-def _held_back_surprise(exchanges: Exchanges, own: dict[str, Floats], fleet: NormalModel | None) -> int:
-    """The most that this site surprises the fleet's model, once its own say is taken out of that."""
+def _with_absent_classes(table: Floats) -> Floats:
+    """For a class that it lacks, a site allows the most that it does in that activity.
+
+    Otherwise whatever harmless thing a minority does would be too much.
+    """
+    by_activity = table.reshape(-1, CLASSES[-1], table.shape[-1])
+    is_present = by_activity.any(axis=-1, keepdims=True)
+    return np.where(is_present, by_activity, by_activity.max(axis=0)).reshape(table.shape)
+
+
+def _note_failures(exchanges: Exchanges, own: Shares, fleet: NormalModel | None) -> None:
+    """Which checks this site fails under the fleet's model, once its own say is taken out of that."""
     if fleet is None or fleet.sites < 2:
-        return max(Surprise)
+        own["fails_elsewhere"][:] = 1  # none is trusted before it has been tried
+        return
     others = {
         name: (shares * fleet.sites - own[name]) / (fleet.sites - 1) for name, shares in fleet.shares.items()
     }
-    surprises = NormalModel(others, fleet.sites - 1).surprises(exchanges)
-    return int(surprises[surprises < Surprise.SERIOUS_KIND].max(initial=0))  # no threshold spares those
+    failures = NormalModel(others, fleet.sites - 1).failures(exchanges)
+    checks, places = failures.nonzero()
+    own["fails_in_class"][checks, classes_of(exchanges)[places]] = 1
+    own["fails_elsewhere"][:] = (failures & fleet.is_telling(exchanges)).any(axis=1)

@@ -9,7 +9,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from models.lessons import Lesson
-from models.normal.model import NormalModel, empty_weights
+from models.normal.model import NormalModel
+from models.normal.shares import empty_weights
 from models.parts import Part, PartKind
 from models.schema import Floats, Schema
 

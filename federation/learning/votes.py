@@ -16,7 +16,8 @@ import numpy as np
 from feature_extractor.errors import InputError
 from federation.learning.key_authority import GatewayKeys
 from models.archive import array_names, pack, unpacked
-from models.normal.model import NormalModel, empty_weights
+from models.normal.model import NormalModel
+from models.normal.shares import empty_weights
 from models.parts import Part, flattened
 from models.schema import Floats
 

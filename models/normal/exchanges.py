@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feature_extractor.decode.packet import ICMP, ICMPV6, UDP
 from feature_extractor.protocols.operation import Action
-from feature_extractor.relations.tables import Purpose, Role
+from feature_extractor.relations.tables import DAY, Purpose, Role
 
 Exchanges = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -20,12 +21,20 @@ EXCHANGE = np.dtype(
         ("service", np.int32),  # stands for the decoded protocol, or else for the port
         ("size", np.float32),  # bytes in one use, as a level
         ("rhythm", np.float32),  # uses in its busiest quarter of an hour, as a level
+        ("volume", np.float32),  # bytes in a day, as a level
+        ("refusals", np.float32),  # in a day, as a level
+        ("changes", np.float32),  # of this sort by its client in a day, to any host, as a level
         ("repeats", np.bool_),
+        ("is_delivered", np.bool_),  # it was answered, or needs no answer
+        ("is_routine", np.bool_),  # its site does it with many hosts, or for many
+        ("is_lone_meter", np.bool_),  # its client is one of many meters, and the others do not do it
+        ("is_search", np.bool_),  # one of its client's many pings and failed attempts
     ]
 )
 LEVEL_FACTOR = 4  # each level stands for this many times the one below
-_LEAST_BYTES = 256  # level 0: a request and its answer
+LEAST_BYTES = 256  # level 0: a request and its answer
 _REPEATED_USES, _REPEATED_WINDOWS = 8, 3  # more than a page's or an update check's burst of connections
+_NTP = UDP << 16 | 123
 
 
 class Party(IntEnum):
@@ -51,6 +60,7 @@ class Activity(IntEnum):
 
 
 KINDS = (len(Party), len(Party), len(Activity))  # a kind of exchange is a client, a server and an activity
+CLASSES = (len(Party), len(Party), Activity.WRITE + 1)  # a class is a kind, with all changes as one
 
 _PARTIES = {
     Role.HEAD_END: Party.CONTROLLER,
@@ -85,25 +95,37 @@ _CHANGE_OF_ACTION = np.array([_OF_ACTION.get(action, 0) for action in Action], n
 
 
 def exchanges_of(relations: NDArray[Any], purposes: NDArray[np.int8]) -> Exchanges:
-    """One for each row of a site's relations. `purposes` says what each one's protocol or port is for."""
-    terms, exchanges = relations["terms"], np.zeros(len(relations), EXCHANGE)
+    """What each of a site's relations says by itself. `purposes` says what its protocol or port is for."""
+    terms, peak, exchanges = relations["terms"], relations["peak"], np.zeros(len(relations), EXCHANGE)
     exchanges["client"] = _PARTY_OF_ROLE[relations["client_role"]]
     exchanges["server"] = _PARTY_OF_ROLE[relations["server_role"]]
     change = _CHANGE_OF_ACTION[terms["action"]]
     exchanges["activity"] = np.where(change, change, _ACTIVITY_OF_PURPOSE[purposes])
     port = terms["protocol"].astype(np.int32) << 16 | terms["port"]
     exchanges["service"] = np.where(terms["app_protocol"], -terms["app_protocol"], port)
-    uses = np.maximum(relations["peak"]["uses"], relations["load"]["uses"]).clip(1)
-    volume = np.maximum(relations["peak"]["bytes"], relations["load"]["bytes"])
-    exchanges["size"] = _level(volume / uses / _LEAST_BYTES)
-    # A group's count is that of all its hosts together, which says only how large the site is.
-    is_group = (terms["client_group"] | terms["server_group"]) != 0
-    exchanges["rhythm"] = np.where(is_group, 0, _level(uses))
+    # The peak is what the baseline has learned. What passes it later is the baseline's to report.
+    sizes = peak["bytes"] / peak["uses"].clip(1) / LEAST_BYTES
+    exchanges["size"] = level_of(sizes)
+    # A group's counts are those of all its hosts together, which say only how large the site is.
+    is_pair, days = ~is_group(terms), days_of(relations)
+    exchanges["rhythm"] = level_of(is_pair * peak["uses"])
+    exchanges["volume"] = level_of(is_pair * sizes * relations["uses"] / days)
+    exchanges["refusals"] = level_of(is_pair * relations["refused"] / days)
     exchanges["repeats"] = (relations["uses"] >= _REPEATED_USES) | (relations["worth"] >= _REPEATED_WINDOWS)
+    needs_no_answer = (change > 0) | (terms["protocol"] == UDP) & exchanges["repeats"]
+    exchanges["is_delivered"] = relations["is_answered"] | needs_no_answer
     return exchanges
 
 
-def _level(amounts: NDArray[np.float32]) -> NDArray[np.float32]:
+def days_of(relations: NDArray[Any]) -> NDArray[np.float64]:
+    return ((relations["last_age"] - relations["first_age"]) / DAY).clip(1)
+
+
+def is_group(terms: NDArray[Any]) -> Mask:
+    return (terms["client_group"] | terms["server_group"]) != 0
+
+
+def level_of(amounts: NDArray[Any]) -> NDArray[np.float32]:
     return np.emath.logn(LEVEL_FACTOR, amounts.clip(1))
 
 
@@ -111,17 +133,39 @@ def kinds_of(exchanges: Exchanges) -> NDArray[np.intp]:
     return np.ravel_multi_index((exchanges["client"], exchanges["server"], exchanges["activity"]), KINDS)
 
 
+def classes_of(exchanges: Exchanges) -> NDArray[np.intp]:
+    activities = exchanges["activity"].clip(max=Activity.WRITE)
+    return np.ravel_multi_index((exchanges["client"], exchanges["server"], activities), CLASSES)
+
+
+def is_change(exchanges: Exchanges) -> Mask:
+    return exchanges["activity"] >= Activity.WRITE
+
+
+def is_ping(exchanges: Exchanges) -> Mask:
+    return np.isin(exchanges["service"] >> 16, (ICMP, ICMPV6))
+
+
+def crosses_edge(exchanges: Exchanges) -> Mask:
+    return (exchanges["client"] == Party.OUTSIDE) | (exchanges["server"] == Party.OUTSIDE)
+
+
 def is_everyday(exchanges: Exchanges) -> Mask:
     """Housekeeping, or a computer's passing call outside: only its amount can be remarkable."""
     is_call = (exchanges["client"] == Party.COMPUTER) & (exchanges["server"] == Party.OUTSIDE)
-    is_passing = (exchanges["activity"] == Activity.CONNECT) & ~exchanges["repeats"]
-    return (exchanges["activity"] == Activity.HOUSEKEEPING) | is_call & is_passing
+    is_passing = (exchanges["activity"] <= Activity.CONNECT) & ~exchanges["repeats"]
+    is_housekeeping = exchanges["activity"] == Activity.HOUSEKEEPING
+    return (
+        is_housekeeping & (~crosses_edge(exchanges) | (exchanges["service"] == _NTP)) | is_call & is_passing
+    )
 
 
 def is_serious(exchanges: Exchanges) -> Mask:
     """It changes or logs in to something, crosses the site's edge, or bypasses a device's controller."""
     client, server, activity = exchanges["client"], exchanges["server"], exchanges["activity"]
-    crosses_edge = (client == Party.OUTSIDE) | (server == Party.OUTSIDE)
     is_between_devices = (client == Party.DEVICE) & (server == Party.DEVICE)
     bypasses_controller = (client == Party.COMPUTER) & (server == Party.DEVICE) & (activity == Activity.READ)
-    return (activity >= Activity.LOGIN) | crosses_edge | is_between_devices | bypasses_controller
+    is_bold = (
+        (activity >= Activity.LOGIN) | crosses_edge(exchanges) | is_between_devices | bypasses_controller
+    )
+    return is_bold & (activity != Activity.HOUSEKEEPING) & ~is_everyday(exchanges)

@@ -5,8 +5,7 @@ third of the sites can move a weight by a third at most, in any number of rounds
 """
 
 from dataclasses import dataclass
-from enum import IntEnum, auto
-from math import prod
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,55 +13,41 @@ from numpy.typing import NDArray
 
 from feature_extractor.errors import InputError
 from models.bundle import Bundle
-from models.normal.exchanges import KINDS, Exchanges, Mask, is_everyday, is_serious, kinds_of
+from models.normal.exchanges import (
+    Activity,
+    Exchanges,
+    Mask,
+    Party,
+    classes_of,
+    is_change,
+    is_everyday,
+    is_serious,
+    kinds_of,
+)
+from models.normal.shares import (
+    AMOUNTS,
+    SHAPES,
+    TRAFFIC_AMOUNTS,
+    Check,
+    Shares,
+    empty_weights,
+    service_buckets,
+)
+from models.normal.version1 import SHAPES_1, migrated
 from models.parts import Part, shaped_like, shapes_of
 from models.schema import Floats
 
 PART = "normal"
+LAYOUT = 2  # of its tables
 # Well above the third that may be hostile, so that they need the help of one honest site in six.
 USUAL_SHARE = 0.45
-# A surprise is reported only if fewer sites than this would raise it with no attack, once each. It is the
-# lowest rate that a hostile third cannot reach alone.
-FALSE_ALARM_SHARE = 0.35
-_EXCESS_LEVELS = 2  # sixteen times. At four, an administrator's longer sessions were reported.
-SIZE_LEVELS, RHYTHM_LEVELS = 8, 6  # up to 16 MB in one use, and 4,096 uses in a quarter of an hour
-_SERVICE_BUCKETS = 1789  # a prime, and few enough for the whole model to fit one ciphertext
-
-
-class Surprise(IntEnum):
-    """What about an exchange is not done elsewhere, from the least telling to the most.
-
-    A new kind or service that is not serious is none: sites differ too much in those.
-    """
-
-    NONE = 0
-    MORE = auto()  # larger, or more often
-    SERIOUS_SERVICE = auto()
-    SERIOUS_KIND = auto()
-
-
-SHAPES = {
-    "kinds": (prod(KINDS),),
-    "services": (_SERVICE_BUCKETS,),
-    # For each kind, the share of sites at which it reaches level 1, 2 and so on.
-    "sizes": (prod(KINDS), SIZE_LEVELS),
-    "rhythms": (prod(KINDS), RHYTHM_LEVELS),
-    # The share of sites whose own traffic, held back from the model, reaches each surprise.
-    "surprises": (len(Surprise),),
-}
-
-
-def empty_weights() -> dict[str, Floats]:
-    return {name: np.zeros(shape, np.float32) for name, shape in SHAPES.items()}
-
-
-def service_buckets(exchanges: Exchanges) -> NDArray[np.int64]:
-    return (exchanges["service"].astype(np.int64) * prod(KINDS) + kinds_of(exchanges)) % _SERVICE_BUCKETS
+# In levels above what most sites reach, chosen on the lab's sites.
+_MORE, _MUCH_MORE, _MANY = 1.25, 2.5, 0.75
 
 
 @dataclass(frozen=True, eq=False)
 class NormalModel:
-    shares: dict[str, Floats]
+    shares: Shares
     sites: int  # that trained it
 
     @classmethod
@@ -74,46 +59,74 @@ class NormalModel:
     def from_part(cls, part: Part | None) -> Self | None:
         if part is None or not part.weights:
             return None
-        if shapes_of(part.weights) != SHAPES or type(part.about.get("sites")) is not int:
+        shapes, sites = shapes_of(part.weights), part.about.get("sites")
+        if shapes not in (SHAPES, SHAPES_1) or type(sites) is not int:
             raise InputError("this model of normal has a shape that only another release of Meterwatch reads")
-        return cls({name: shares.clip(0, 1) for name, shares in part.weights.items()}, part.about["sites"])
+        shares = {name: table.clip(0, 1) for name, table in part.weights.items()}
+        return cls(migrated(shares) if shapes == SHAPES_1 else shares, sites)
 
     @classmethod
     def from_vector(cls, vector: np.ndarray, sites: int) -> Self:
         return cls(shaped_like(empty_weights(), vector), sites)
 
     def to_part(self) -> Part:
-        return Part("normal", {"sites": self.sites}, self.shares)
+        return Part("normal", {"sites": self.sites, "layout": LAYOUT}, self.shares)
 
     @property
     def usual_kinds(self) -> Mask:
         return self.shares["kinds"] >= USUAL_SHARE
 
-    @property
-    def threshold(self) -> Surprise:
-        """The least surprise that is reported. A serious kind always is."""
-        reached = int((self.shares["surprises"] >= FALSE_ALARM_SHARE).sum())
-        return Surprise(min(max(reached, Surprise.MORE), Surprise.SERIOUS_KIND))
-
-    def surprises(self, exchanges: Exchanges) -> NDArray[np.int8]:
-        serious = is_serious(exchanges) & ~is_everyday(exchanges)
-        is_new_service = self.shares["services"][service_buckets(exchanges)] < USUAL_SHARE
-        first_that_holds = {
-            Surprise.SERIOUS_KIND: serious & ~self.usual_kinds[kinds_of(exchanges)],
-            Surprise.SERIOUS_SERVICE: serious & is_new_service,
-            Surprise.MORE: np.maximum(*self.excess(exchanges)) >= _EXCESS_LEVELS,
-        }
-        return np.select(list(first_that_holds.values()), list(first_that_holds)).astype(np.int8)
-
-    def excess(self, exchanges: Exchanges) -> tuple[Floats, Floats]:
-        """By how many levels its size, and its rhythm, pass the first level that most sites do not reach."""
-        kinds = kinds_of(exchanges)
-        size_reached = (self.shares["sizes"] >= USUAL_SHARE).sum(axis=1)[kinds]
-        rhythm_reached = (self.shares["rhythms"] >= USUAL_SHARE).sum(axis=1)[kinds]
-        return (
-            exchanges["size"].clip(max=SIZE_LEVELS + 1) - size_reached - 1,
-            exchanges["rhythm"].clip(max=RHYTHM_LEVELS + 1) - rhythm_reached - 1,
-        )
-
     def unusual(self, exchanges: Exchanges) -> Mask:
-        return self.surprises(exchanges) >= self.threshold
+        return np.logical_or.reduce(self.failures(exchanges) & self.counts(exchanges))
+
+    def counts(self, exchanges: Exchanges) -> Mask:
+        """Which failures are reported. A check that many sites fail with no attack is left out."""
+        is_quiet = self.shares["fails_elsewhere"] < USUAL_SHARE
+        counts = self.is_telling(exchanges) & is_quiet[:, None]
+        counts[Check.SERIOUS_KIND] = True
+        return counts
+
+    def is_telling(self, exchanges: Exchanges) -> Mask:
+        """For each check and exchange, whether most sites pass it in that class."""
+        return self.shares["fails_in_class"][:, classes_of(exchanges)] < USUAL_SHARE
+
+    def failures(self, exchanges: Exchanges) -> Mask:
+        """A row for each check, and a column for each exchange."""
+        # A call to the outside tells as much when the firewall stops it.
+        is_real = exchanges["is_delivered"] | (exchanges["server"] == Party.OUTSIDE)
+        serious, is_usual_kind = is_serious(exchanges), self.usual_kinds[kinds_of(exchanges)]
+        # Which of the grid's protocols a site speaks, and which end calls, is its own choice.
+        is_grid = (exchanges["activity"] == Activity.READ) | is_change(exchanges)
+        is_rare_service = ~is_grid & (self.shares["services"][service_buckets(exchanges)] < USUAL_SHARE)
+        is_plain = ~(serious | is_everyday(exchanges) | exchanges["is_routine"])
+        excess = np.max([self.excess(amount, exchanges) for amount in TRAFFIC_AMOUNTS], axis=0)
+        failures = {
+            Check.MORE: excess >= _MORE,
+            Check.SEARCH: exchanges["is_search"],
+            Check.LONE_METER: is_real & is_plain & ~is_grid & exchanges["is_lone_meter"],
+            Check.REFUSALS: self.excess("refusals", exchanges) >= _MANY,
+            Check.SERVICE: is_real & is_plain & is_rare_service,
+            Check.MUCH_MORE: excess >= _MUCH_MORE,
+            Check.MANY_CHANGES: is_change(exchanges) & (self.excess("changes", exchanges) >= _MANY),
+            Check.SERIOUS_SERVICE: is_real & serious & is_usual_kind & is_rare_service,
+            Check.SERIOUS_KIND: is_real & serious & ~is_usual_kind,
+        }
+        return np.stack([failures[check] for check in Check])
+
+    def usual_level(self, amount: str, exchanges: Exchanges) -> Floats:
+        return self._usual_levels[amount][AMOUNTS[amount].rows_of(exchanges)]
+
+    def excess(self, amount: str, exchanges: Exchanges) -> Floats:
+        return exchanges[amount].clip(max=AMOUNTS[amount].levels + 1) - self.usual_level(amount, exchanges)
+
+    @cached_property
+    def _usual_levels(self) -> dict[str, Floats]:
+        return {amount: _level_that_most_reach(self.shares[amount]) for amount in AMOUNTS}
+
+
+def _level_that_most_reach(table: Floats) -> NDArray[np.float32]:
+    """In each row, where the share falls through USUAL_SHARE. All sites reach level 0, and none the last."""
+    shares = np.pad(table, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))
+    rows, beyond = np.arange(len(shares)), (shares < USUAL_SHARE).argmax(axis=1)
+    above, below = shares[rows, beyond - 1], shares[rows, beyond]
+    return (beyond - (USUAL_SHARE - below) / (above - below)).astype(np.float32)

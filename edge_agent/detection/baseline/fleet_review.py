@@ -4,38 +4,41 @@ The model only adds incidents. It covers a site's first day, and an intruder who
 """
 
 import math
+from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from edge_agent.detection.baseline.concerns import Concern, Kind
-from edge_agent.detection.baseline.new_relations import a_role
+from edge_agent.detection.baseline.fleet_concerns import COMPUTERS, concern_of
 from edge_agent.detection.baseline.news import Load, News, Terms
+from edge_agent.detection.baseline.site_exchanges import SETTLING_SECONDS, site_exchanges
 from edge_agent.detection.baseline.site_tables import Mask, Rows, SiteTables, set_standing
 from edge_agent.detection.baseline.stories import Stories
 from edge_agent.detection.baseline.story import STORY_SECONDS
 from edge_agent.detection.grouping import fingerprints, mixed
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.decode.packet import TCP
-from feature_extractor.protocols.operation import Action
-from feature_extractor.relations.tables import Role, Standing
-from models.normal.exchanges import Activity, Exchanges, Party, exchanges_of, is_serious, kinds_of
-from models.normal.model import NormalModel, Surprise
+from feature_extractor.relations.tables import WINDOW, Standing
+from models.normal.exchanges import Exchanges, is_everyday, is_group, is_serious, kinds_of
+from models.normal.model import NormalModel
+from models.normal.shares import Check
 
 _REVIEW_SECONDS = 60
-_SETTLING_SECONDS = 65 * 60  # until its first hourly poll, a meter looks like any computer
-_POLLING_SECONDS = 20 * 60  # longer than a look around takes
 _MOST_AT_ONCE = 256  # relations told in one review. The rest wait for the next.
-_COMPUTERS = (Role.SERVER, Role.WORKSTATION)
-_TRUSTED = (Standing.LEARNED, Standing.EXCUSED, Standing.ACCEPTED, Standing.EXPECTED)
+_TRAITS = ("is_delivered", "is_lone_meter", "is_search")
+_OPEN_TO_DOUBT = (Standing.LEARNED, Standing.EXCUSED)
+_TRUSTED = (*_OPEN_TO_DOUBT, Standing.ACCEPTED, Standing.EXPECTED)
+_MAY_PROVE_ROUTINE = (Check.SEARCH, Check.LONE_METER, Check.SERVICE)
+_OF_OUTLINE = [*_MAY_PROVE_ROUTINE, Check.SERIOUS_SERVICE, Check.SERIOUS_KIND]
 
 
 def _outlines(exchanges: Exchanges) -> Rows:
-    """A digest of each, which changes when it has grown by a level or an end has another role."""
-    digests = np.zeros(len(exchanges), np.int64)
-    for name in exchanges.dtype.names or ():
-        digests = mixed(digests, exchanges[name].astype(np.int64))
-    return digests | 1
+    """A positive digest of what each is, whatever its amounts. It changes when an end has another role."""
+    digests = mixed(kinds_of(exchanges), exchanges["service"])
+    for trait in (is_everyday(exchanges), *(exchanges[name] for name in _TRAITS)):
+        digests = mixed(digests, trait)
+    return np.abs(digests) | 1
 
 
 def _is_old_news(relations: Rows, exchanges: Exchanges, age: int) -> Mask:
@@ -49,110 +52,82 @@ def _is_old_news(relations: Rows, exchanges: Exchanges, age: int) -> Mask:
     return np.isin(habits, habits[was_reported & (age - relations["first_age"] > STORY_SECONDS)])
 
 
-def _kind(exchange: Any) -> Kind:
-    client, server, activity = exchange["client"], exchange["server"], exchange["activity"]
-    if activity > Activity.LOGIN:
-        return Kind.FIRST_CHANGE
-    if Party.OUTSIDE in (client, server):
-        return Kind.OUTSIDE_ACCESS if client == Party.OUTSIDE else Kind.OUTSIDE_CALLS
-    if client == Party.DEVICE and activity == Activity.LOGIN:
-        return Kind.DEVICE_LOGIN
-    return Kind.DEVICE_TURNED_CLIENT if client == server == Party.DEVICE else Kind.NEW_PAIR
-
-
 class FleetReview:
-    def __init__(self, tables: SiteTables, stories: Stories) -> None:
+    def __init__(self, tables: SiteTables, stories: Stories, is_foreseen: Callable[[News], bool]) -> None:
         self.model: NormalModel | None = None
-        self._tables, self._stories = tables, stories
+        self._tables, self._stories, self._is_foreseen = tables, stories, is_foreseen
         self._age, self._next_review = 0, -math.inf
 
     def exchanges(self) -> Exchanges:
-        """To train on. What was reported is left out, unless it was judged harmless or cannot do harm."""
+        """To train on. What was reported is left out, unless it was judged harmless."""
         self._tables.refresh_roles()
-        relations, exchanges = self._tables.rows("relations"), self._exchanges()
-        is_trusted = np.isin(relations["standing"], _TRUSTED)
-        is_minor = (relations["standing"] == Standing.TOLERATED.value) & ~is_serious(exchanges)
-        return exchanges[
-            (is_trusted | is_minor) & relations["is_answered"] & (relations["terms"]["claim"] == 0)
-        ]
+        relations = self._tables.rows("relations")
+        is_trusted = np.isin(relations["standing"], _TRUSTED) & (relations["terms"]["claim"] == 0)
+        return site_exchanges(self._tables, self._age)[is_trusted]
+
+    def next_pause(self, age: float) -> float:
+        """The age by which it must look again, if a replay is to judge a first day as an agent does."""
+        return (age // WINDOW + 1) * WINDOW if self.model else math.inf
 
     def review(self, age: float, clock: int, is_last: bool) -> None:
-        """A relation that has passed is looked at again only when it changes, and not for a new release."""
         self._age = int(age)
         if self.model is None or (age < self._next_review and not is_last):
             return
         self._next_review = age + _REVIEW_SECONDS
-        if not self._unusual(self.model, self._exchanges()).size:
+        if not self._findings(self.model, site_exchanges(self._tables, self._age)).any():
             return
         self._tables.refresh_roles()
-        relations, exchanges = self._tables.rows("relations"), self._exchanges()
-        is_old_news = _is_old_news(relations, exchanges, self._age)
-        for slot in self._unusual(self.model, exchanges)[:_MOST_AT_ONCE]:
-            if self._has_settled_roles(relations[slot], age):
-                set_standing(relations[slot], Standing.TOLERATED)
-                if not is_old_news[slot]:
-                    self._tell(self.model, relations[slot : slot + 1], exchanges[slot : slot + 1], clock)
-
-    def _exchanges(self) -> Exchanges:
-        """One for each relation.
-
-        Whoever sends a command gets the role of a master. But a real one also polls, so the others count as
-        the computers that they are.
-        """
-        relations = self._tables.rows("relations")
-        exchanges = exchanges_of(relations, self._tables.purposes_of(relations["terms"]))
-        is_command = (exchanges["client"] == Party.CONTROLLER) & (exchanges["activity"] >= Activity.WRITE)
-        if is_command.any():
-            clients = fingerprints(relations["terms"]["client"])
-            is_lasting = relations["last_age"] - relations["first_age"] >= _POLLING_SECONDS
-            pollers = clients[is_lasting & (relations["terms"]["action"] == Action.READ.value)]
-            has_had_time = self._age - relations["first_age"] >= _SETTLING_SECONDS
-            exchanges["client"][is_command & has_had_time & ~np.isin(clients, pollers)] = Party.COMPUTER
-        return exchanges
-
-    def _unusual(self, model: NormalModel, exchanges: Exchanges) -> Rows:
-        """Their slots. The others are marked as having passed."""
-        relations = self._tables.rows("relations")
-        is_open_to_doubt = np.isin(relations["standing"], (Standing.LEARNED, Standing.EXCUSED))
-        # A call to the outside tells as much when the firewall stops it.
-        is_real = relations["is_answered"] | (relations["server_role"] == Role.OUTSIDE.value)
-        outlines = _outlines(exchanges)
-        is_due = (
-            is_open_to_doubt
-            & is_real
-            & (relations["terms"]["claim"] == 0)
-            & (outlines != relations["vetted"])
+        relations, exchanges = self._tables.rows("relations"), site_exchanges(self._tables, self._age)
+        findings, is_old_news = (
+            self._findings(self.model, exchanges),
+            _is_old_news(relations, exchanges, self._age),
         )
-        is_unusual = is_due & model.unusual(exchanges)
-        passes = is_due & ~is_unusual
-        relations["vetted"][passes], relations["is_unsaved"][passes] = outlines[passes], True
-        return np.flatnonzero(is_unusual)
+        gravest = {slot: Check(check) for check, slot in zip(*findings.nonzero(), strict=True)}
+        due = (slot for slot in sorted(gravest) if self._has_settled(relations[slot], gravest[slot]))
+        for slot in islice(due, _MOST_AT_ONCE):
+            relation, exchange = relations[slot], exchanges[slot : slot + 1]
+            news = self._news_of(relations[slot : slot + 1], clock)
+            if self._is_foreseen(news):
+                relation["vetted"], relation["is_unsaved"] = -_outlines(exchange)[0], True
+                continue
+            set_standing(relation, Standing.TOLERATED)
+            # A group's first members have relations of their own, and are told of by name.
+            if not (is_old_news[slot] or is_group(relation["terms"])):
+                concern, usual = concern_of(gravest[slot], self.model, relation, exchange)
+                self._stories.file(concern, news, news.terms, usual, is_newcomer=False)
 
-    def _has_settled_roles(self, relation: Any, age: float) -> bool:
+    def _findings(self, model: NormalModel, exchanges: Exchanges) -> Mask:
+        """A row for each check, and a column for each relation.
+
+        A relation keeps the outline with which it passed, so that no later release can make it unusual but
+        for its amounts. The outline's negative marks one that the operator's settings allow.
+        """
+        relations, outlines = self._tables.rows("relations"), _outlines(exchanges)
+        is_open = np.isin(relations["standing"], _OPEN_TO_DOUBT) & (relations["terms"]["claim"] == 0)
+        is_open &= relations["vetted"] != -outlines
+        failures, has_passed = model.failures(exchanges) & is_open, relations["vetted"] == outlines
+        passes = is_open & ~has_passed & ~failures[_OF_OUTLINE].any(axis=0)
+        relations["vetted"][passes], relations["is_unsaved"][passes] = outlines[passes], True
+        failures[_OF_OUTLINE] &= ~has_passed
+        return failures & model.counts(exchanges)
+
+    def _has_settled(self, relation: Any, check: Check) -> bool:
+        """Both ends have had time to show their roles, and a lesser oddity to prove the site's routine."""
+        if check in _MAY_PROVE_ROUTINE and self._age - relation["first_age"] < SETTLING_SECONDS:
+            return False
         hosts = [self._tables.host(relation["terms"][end].item()) for end in ("client", "server")]
         return not any(
             host is not None
-            and host["role"] in _COMPUTERS
+            and host["role"] in COMPUTERS
             and not host["is_named"]
-            and age - host["first_age"] < _SETTLING_SECONDS
+            and self._age - host["first_age"] < SETTLING_SECONDS
             for host in hosts
         )
 
-    def _tell(self, model: NormalModel, rows: Rows, exchanges: Exchanges, clock: int) -> None:
+    def _news_of(self, rows: Rows, clock: int) -> News:
         relation = rows[0]
-        terms, surprise = Terms(*relation["terms"].item()), model.surprises(exchanges)[0]
-        if terms.client_group or terms.server_group:
-            return  # its first members have relations of their own, and are told of by name
-        client, server = a_role(relation["client_role"]), a_role(relation["server_role"])
-        if exchanges["client"][0] == Party.COMPUTER and relation["client_role"] not in _COMPUTERS:
-            client = "a host that does not poll"
-        manner = "done so much" if surprise == Surprise.MORE else "done"
-        why = f"{client} to {server}, which is not {manner} elsewhere in the fleet"
-        kind = _kind(exchanges[0])
-        is_grave = surprise >= Surprise.SERIOUS_SERVICE and kind is not Kind.NEW_PAIR
-        concern = Concern(kind, "high" if is_grave else "medium", why, judge="fleet")
-        uses = int(relation["uses"])
-        news = News(
+        terms, uses = Terms(*relation["terms"].item()), int(relation["uses"])
+        return News(
             terms=terms,
             amounts={
                 "uses": uses,
@@ -160,7 +135,7 @@ class FleetReview:
                 "connections": uses,
                 "answered": int(relation["is_answered"]),
             },
-            load=Load(),
+            load=Load(*relation["peak"].item()),
             ts=int(relation["first_seen"]) * SECOND,
             last_ts=(int(relation["last_seen"]) + 1) * SECOND,
             clock=clock,
@@ -168,5 +143,6 @@ class FleetReview:
             dst_port=int(relation["server_port"]),
             protocol=terms.protocol or TCP,
             purpose=int(self._tables.purposes_of(rows["terms"])[0]),
+            client_role=int(relation["client_role"]),
+            server_role=int(relation["server_role"]),
         )
-        self._stories.file(concern, news, terms, Load(), is_newcomer=False)

@@ -41,7 +41,7 @@ class Baseline:
         )
         self._age, self._age_reached = age, age.seconds
         self._silence = Silence(self.tables, self._stories)
-        self.fleet = FleetReview(self.tables, self._stories)
+        self.fleet = FleetReview(self.tables, self._stories, self.judge.is_foreseen)
         self._attacks: dict[str, Incident] = {}  # that other judges reported while the site was learned
         self.configure(settings)
 
@@ -75,12 +75,15 @@ class Baseline:
             if self._attacks and pause >= self._learning_ends:
                 self.distrust_attackers()
                 self._attacks.clear()
-            self._silence.check(pause, part.clock, part.now)
+            if pause >= self._age.learning_seconds:
+                self._silence.check(pause, part.clock, part.now)
         self._observe(batch, flagged, self._age.seconds)
 
     def _next_pause(self) -> float:
-        """The age at which meters may be overdue, or learning ends."""
+        """The age at which meters may be overdue, the fleet's model must look, or learning ends."""
         check = max(self._silence.next_check, self._age.learning_seconds, self._age_reached)
+        if self._age_reached < self._age.learning_seconds:
+            check = min(check, self.fleet.next_pause(self._age_reached))
         return min(check, self._learning_ends) if self._age_reached < self._learning_ends else check
 
     def _observe(self, batch: RecordBatch, flagged: Mask, age: float) -> None:

@@ -7,11 +7,12 @@ from benchmarks.loop.in_process import in_process
 from benchmarks.loop.traffic import compose
 from coordinator.learning.comparison import compare_releases
 from coordinator.learning.release_history import normal_of
-from models.normal.exchanges import EXCHANGE, Activity, Party
+from models.normal.exchanges import Activity, Party
 from models.normal.model import NormalModel
+from tests.models.exchanges import exchange
 
-READS = np.array([(Party.CONTROLLER, Party.DEVICE, Activity.READ, 1, 1, 1, True)], EXCHANGE)
-LOGS_IN = np.array([(Party.DEVICE, Party.CONTROLLER, Activity.LOGIN, 22, 1, 1, True)], EXCHANGE)
+READS = exchange(Party.CONTROLLER, Party.DEVICE, Activity.READ, 1)
+LOGS_IN = exchange(Party.DEVICE, Party.CONTROLLER, Activity.LOGIN, 22)
 
 
 @pytest.mark.parametrize("encrypted", [False, True], ids=["robust", "encrypted"])

@@ -6,27 +6,25 @@ import pytest
 from feature_extractor.errors import InputError
 from federation.learning.normal_fit import fit_site
 from federation.learning.normal_rounds import combine_sites, regression
-from models.normal.exchanges import EXCHANGE, Activity, Party
-from models.normal.model import NormalModel, Surprise
+from models.normal.exchanges import KINDS, Activity, Party
+from models.normal.model import NormalModel
+from models.normal.version1 import SHAPES_1
 from models.normal.wording import describe_changes
 from models.parts import Part
-
-
-def exchange(client, server, activity, service, size=0.5, rhythm=0.0, repeats=True):
-    return np.array([(client, server, activity, service, size, rhythm, repeats)], EXCHANGE)
+from tests.models.exchanges import exchange
 
 
 def upload(size=1.5, rhythm=0.0):
-    return exchange(Party.DEVICE, Party.CONTROLLER, Activity.CONNECT, 443, size, rhythm)
+    return exchange(Party.DEVICE, Party.CONTROLLER, Activity.CONNECT, 443, size=size, rhythm=rhythm)
 
 
-POLL = exchange(Party.CONTROLLER, Party.DEVICE, Activity.READ, -3, rhythm=2)
+POLL = exchange(Party.CONTROLLER, Party.DEVICE, Activity.READ, -3, rhythm=2, volume=4)
 SWITCH = exchange(Party.CONTROLLER, Party.DEVICE, Activity.SWITCH, -3)
 PEER_LOGIN = exchange(Party.DEVICE, Party.DEVICE, Activity.LOGIN, 22)
 ROUTINE = np.concatenate([POLL, upload()])
 
 
-def after_rounds(honest, hostile=(), rounds=2):
+def after_rounds(honest, hostile=(), rounds=3):
     """`honest` has each site's exchanges, and `hostile` the vectors that the others send."""
     part = None
     for _ in range(rounds):
@@ -56,10 +54,24 @@ def test_size_and_rhythm_are_judged_with_room_to_vary(reading_fleet):
 
 
 def test_housekeeping_is_reported_only_when_it_carries_a_tunnel(reading_fleet):
-    names = [
-        exchange(Party.DEVICE, Party.OUTSIDE, Activity.HOUSEKEEPING, 53, rhythm=level) for level in (1, 4)
+    amounts = {"rhythm": 1}, {"rhythm": 4}, {"volume": 4}
+    names = [exchange(Party.DEVICE, Party.COMPUTER, Activity.HOUSEKEEPING, 53, **each) for each in amounts]
+    assert reading_fleet.unusual(np.concatenate(names)).tolist() == [False, True, True]
+
+
+def test_what_few_sites_do_may_be_as_large_as_its_activity_is_elsewhere(reading_fleet):
+    calls_in = [
+        exchange(Party.DEVICE, Party.CONTROLLER, Activity.READ, 4059, volume=level) for level in (4, 8)
     ]
-    assert reading_fleet.unusual(np.concatenate(names)).tolist() == [False, True]
+    assert reading_fleet.unusual(np.concatenate(calls_in)).tolist() == [False, True]
+
+
+def test_a_fleet_that_switches_in_any_protocol_knows_how_much():
+    def switches(protocol, changes=0.5):
+        return exchange(Party.CONTROLLER, Party.DEVICE, Activity.SWITCH, protocol, changes=changes)
+
+    model = after_rounds([np.concatenate([ROUTINE, switches(protocol)]) for protocol in (-3, -4, -5)])
+    assert model.unusual(np.concatenate([switches(-1), switches(-3, changes=2)])).tolist() == [False, True]
 
 
 def test_only_a_computer_may_call_outside_in_passing(reading_fleet):
@@ -68,11 +80,26 @@ def test_only_a_computer_may_call_outside_in_passing(reading_fleet):
     assert reading_fleet.unusual(np.concatenate(calls)).tolist() == [False, True, True]
 
 
-def test_the_threshold_rises_where_sites_differ(reading_fleet):
-    own_services = [exchange(Party.CONTROLLER, Party.DEVICE, Activity.LOGIN, port) for port in (22, 23, 992)]
+def test_a_check_is_left_out_only_where_sites_differ(reading_fleet):
+    own_services = [
+        exchange(Party.COMPUTER, Party.COMPUTER, Activity.CONNECT, port) for port in (25, 80, 445)
+    ]
+    to_controller = exchange(Party.COMPUTER, Party.CONTROLLER, Activity.CONNECT, 445)
+    tried = np.concatenate([*own_services, to_controller])
     unlike = after_rounds([np.concatenate([ROUTINE, service]) for service in own_services] * 2)
-    assert (reading_fleet.threshold, unlike.threshold) == (Surprise.MORE, Surprise.SERIOUS_KIND)
-    assert unlike.unusual(np.concatenate([*own_services, PEER_LOGIN])).tolist() == [False] * 3 + [True]
+    assert reading_fleet.unusual(tried).all()
+    assert unlike.unusual(tried).tolist() == [False] * 3 + [True]
+
+
+def test_a_check_that_each_site_fails_somewhere_is_left_out_everywhere():
+    oddities = [exchange(Party.COMPUTER, server, Activity.CONNECT, 445) for server in list(Party)[:3]]
+    unlike = after_rounds([np.concatenate([ROUTINE, oddity]) for oddity in oddities] * 2)
+    assert unlike.unusual(np.concatenate([*oddities, PEER_LOGIN])).tolist() == [False] * 3 + [True]
+
+
+def test_only_the_serious_kinds_are_judged_until_the_other_checks_have_been_tried():
+    untried = after_rounds([ROUTINE] * 3, rounds=1)
+    assert untried.unusual(np.concatenate([upload(size=6), PEER_LOGIN])).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("weight", [-1e6, 0, 1, 1e6])
@@ -81,7 +108,9 @@ def test_a_hostile_third_makes_no_intrusion_normal_and_no_routine_unusual(weight
     owned = np.concatenate([ROUTINE, PEER_LOGIN])
     hostile = [np.full_like(fit_site(ROUTINE, None), weight)] * 4
     model = after_rounds([ROUTINE] * 7 + [owned], hostile)
-    assert model.unusual(np.concatenate([ROUTINE, PEER_LOGIN, SWITCH])).tolist() == [False, False, True, True]
+    backdoor = exchange(Party.CONTROLLER, Party.DEVICE, Activity.CONNECT, 4444)
+    assert model.unusual(np.concatenate([PEER_LOGIN, SWITCH, upload(size=6), backdoor])).all()
+    assert not model.unusual(ROUTINE).any()
 
 
 def test_a_candidate_that_forgets_the_fleets_work_is_stopped(reading_fleet):
@@ -94,3 +123,22 @@ def test_a_candidate_that_forgets_the_fleets_work_is_stopped(reading_fleet):
 def test_a_model_of_another_shape_is_refused():
     with pytest.raises(InputError, match="another release"):
         NormalModel.from_part(Part("normal", {"sites": 3}, {"kinds": np.zeros(5, np.float32)}))
+
+
+def test_a_model_of_the_first_format_judges_as_it_did():
+    stored = {name: np.zeros(shape, np.float32) for name, shape in SHAPES_1.items()}
+    polls, switches = (
+        np.ravel_multi_index((Party.CONTROLLER, Party.DEVICE, activity), KINDS)
+        for activity in (Activity.READ, Activity.SWITCH)
+    )
+    stored["kinds"][[polls, switches]] = stored["rhythms"][polls, :2] = stored["surprises"][0] = 1
+    model = NormalModel.from_part(Part("normal", {"sites": 3}, stored))
+    passed = [
+        POLL,
+        exchange(Party.COMPUTER, Party.DEVICE, Activity.READ, -3, rhythm=2),  # a second master
+        exchange(Party.CONTROLLER, Party.DEVICE, Activity.SWITCH, -3, changes=4),
+        exchange(Party.COMPUTER, Party.CONTROLLER, Activity.CONNECT, 445),
+    ]
+    hasty_poll = exchange(Party.CONTROLLER, Party.DEVICE, Activity.READ, -3, rhythm=5.1)
+    assert not model.unusual(np.concatenate(passed)).any()
+    assert model.unusual(np.concatenate([PEER_LOGIN, hasty_poll])).all()
