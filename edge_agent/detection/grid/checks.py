@@ -36,7 +36,8 @@ class GridChecks:
         if (is_rpl := protocols == AppProtocol.RPL.value).any():
             self._mesh.examine(where(operations, is_rpl & (operations["code"] == DIO)), self._rules)
         rows = where(operations, is_among(protocols, _TELECONTROL))
-        self._judge(self._cycle.without_cyclic(rows, self._age.clock))
+        rows = self._cycle.without_cyclic(rows, self._age.clock)
+        self._judge(rows)
 
     def end_capture(self) -> None:
         """Judge what is held back. What follows, if anything, is another network."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.detection.evidence_table import EvidenceTable
+from edge_agent.detection.grouping import where
 from edge_agent.detection.metering.habits import Habit, pattern_of
 from edge_agent.detection.operation_rules.window import Operations
 from edge_agent.detection.site_age import DAY, PROBATION, SiteAge
@@ -55,8 +56,7 @@ class WaveHabits:
         is_usual = waves.habit.is_usual(rows, paces)
         if waves.presumed_until and 4 * paces[-1, is_usual].max(initial=0) >= waves.habit.usual.peaks[-1]:
             waves.presumed_until = age.seconds + _PRESUMED_FOR
-        places = np.flatnonzero(~is_usual)
-        return rows.take(places), paces[:, places]
+        return where(rows, ~is_usual), paces[:, ~is_usual]
 
     def note(
         self, key: Hashable, incident: str, rows: Operations, paces: NDArray[np.int64] | None, presume: bool
