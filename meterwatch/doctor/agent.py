@@ -22,7 +22,7 @@ from runtime.detection_settings.watch_list import read_watch_list
 def agent_checks(config: AgentConfig) -> Iterator[Check]:
     yield "libpcap", _libpcap
     for name in config.capture.interfaces or [""]:
-        yield "interface", partial(_interface, name, config.capture.filter)
+        yield "interface", partial(_interface, name, config.capture.filter, config.capture.buffer_mb << 20)
     if config.detection.watch_list:
         yield "watch-list", partial(_watch_list, config.detection.watch_list)
     yield "clock", checks.clock
@@ -39,7 +39,7 @@ def _libpcap() -> str:
     return "installed"
 
 
-def _interface(name: str, bpf: str) -> str:
+def _interface(name: str, bpf: str, buffer_size: int) -> str:
     states = psutil.net_if_stats()
     present = ", ".join(each for _, each in socket.if_nameindex())
     if not name:
@@ -48,7 +48,7 @@ def _interface(name: str, bpf: str) -> str:
         raise InputError(f"there is no {name}: set capture.interfaces to some of {present}")
     if name != "any" and not states[name].isup:
         raise InputError(f"{name} is down: check its cable, and run `ip link set {name} up`")
-    Handle(name, bpf).close()  # names a missing permission, or a bad filter
+    Handle(name, bpf, buffer_size).close()  # names a missing permission, or a bad filter
     return f"can capture on {name}"
 
 
