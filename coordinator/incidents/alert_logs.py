@@ -1,7 +1,9 @@
 """Turns another detector's alerts into labels: Suricata's EVE JSON, or Zeek's notice log as JSON or text."""
 
+import csv
 import gzip
 import json
+import re
 import unicodedata
 import zlib
 from collections import Counter
@@ -40,6 +42,8 @@ _NAMES: dict[AttackClass, tuple[str, ...]] = {
 }  # fmt: skip
 _UNSET = ("", "-", None)  # Zeek writes a dash
 _TITLE_LINES = 20  # that may stand above a log
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?\t")  # such as #N/A in place of a time, which is no comment
+_JSON_ARRAY = re.compile(r"\[\s*(\{|$)")
 
 
 def _plain(name: object) -> str:
@@ -121,6 +125,8 @@ def _alerts(path: Path) -> Iterator[tuple[int, _Alert]]:
     columns: list[str] = []
     is_a_log = False
     for number, line in _lines(path):
+        if line.startswith('"'):  # as a spreadsheet saves it
+            line = "\t".join(next(csv.reader([line[: csv.field_size_limit()]], delimiter="\t")))
         if line.lower().startswith("#fields"):
             columns, is_a_log = line.lower().split()[1:], True
             if not {"ts", "note"} <= set(columns):
@@ -133,14 +139,16 @@ def _alerts(path: Path) -> Iterator[tuple[int, _Alert]]:
             is_a_log |= "event_type" in event or "note" in event
             if alert := _suricata(event) or _zeek(event):
                 yield number, alert
-        elif columns and not line.startswith("#"):
-            cells = [cell.strip() for cell in line.split("\t")]
+        elif columns and (not line.startswith("#") or _SPREADSHEET_ERROR.match(line)):
+            cells = [cell.strip().strip('"') for cell in line.split("\t")]
             if len(cells) != len(columns):
                 raise InputError(
                     f"{path}, line {number}: {len(cells)} fields between tabs, not {len(columns)}"
                 )
             if alert := _zeek(dict(zip(columns, cells, strict=True))):
                 yield number, alert
+        elif not is_a_log and _JSON_ARRAY.match(line):
+            raise InputError(f"{path}: a JSON array; make it one object a line, with `jq -c '.[]'`")
         elif is_a_log and not line.startswith("#"):
             raise InputError(f"{path}, line {number}: not one whole JSON object")
         if not is_a_log and number > _TITLE_LINES:
@@ -182,4 +190,7 @@ def _zeek(notice: dict[str, Any]) -> _Alert | None:
     if "note" not in notice:
         return None
     host = notice.get("src") if notice.get("id.orig_h") in _UNSET else notice["id.orig_h"]
-    return _Alert(str(notice["note"]), notice.get("ts"), host)
+    time = notice.get("ts")
+    if isinstance(time, int) and LAST_MOMENT <= time < LAST_MOMENT * 1000:  # Zeek's JSON::TS_MILLIS
+        time /= 1000
+    return _Alert(str(notice["note"]), time, host)

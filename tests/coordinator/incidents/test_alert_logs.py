@@ -45,6 +45,9 @@ def read(tmp_path):
         alert(src_ip="10.0.0.1", flow={"src_ip": "10.0.0.9"}),
         "Alerts of Monday\n" + alert("DETECTION OF A\u00a0NETWORK SCAN. ", event_type="Alert"),
         NOTICES,
+        "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in NOTICES.splitlines()),
+        NOTICES.replace(f"{NOON}.25\t-\t-\tScan::Port_Scan", f'{NOON}.25\t"-"\t"-"\t"Scan::Port_Scan"'),
+        json.dumps({"ts": NOON * 1000 + 250, "note": "Scan::Port_Scan", "src": "10.0.0.9"}),
         "\ufeff" + NOTICES.replace("\n", "\r\n"),
         json.dumps({"ts": NOON + 1.5, "note": "Scan::Address_Scan", "src": "10.0.0.9"}),
         json.dumps({"ts": "2026-06-01T12:00:01.500000Z", "note": "Scan::Port_Scan", "id.orig_h": "10.0.0.9"}),
@@ -76,6 +79,8 @@ def test_kinds_without_a_class_are_counted_unless_one_is_given(read):
         (alert(src_ip="gateway"), "line 1: 'gateway'"),
         (NOTICES.replace(f"{NOON}.25", f"{NOON}250"), "line 4: .* not in epoch seconds"),
         (NOTICES.replace("\t-\t-\tScan", "\tScan"), "line 4: 4 fields"),
+        (NOTICES.replace(f"{NOON}.25", "#DIV/0!"), "line 4: '#DIV/0!' is neither"),
+        (f"[\n{alert()}]", "a JSON array"),
         (alert().encode("utf-16"), "not UTF-8"),
         (
             "".join(alert(src_ip=f"10.0.{n // 250}.{n % 250}") for n in range(MAX_LABELS + 1)),
