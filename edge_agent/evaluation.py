@@ -6,22 +6,22 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import pandas
 from numpy.typing import NDArray
 
 from edge_agent.detection import Detector
 from edge_agent.detection.grouping import fingerprints
-from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.compiled.layout import SECOND, allocate
 from feature_extractor.decode.packet import Address
 from feature_extractor.flows.table import MAX_FLOWS
 from feature_extractor.protocols.announcements import Announcement
 from feature_extractor.records.addresses import address_words
 from feature_extractor.records.batch import RecordBatch
-from feature_extractor.sensor import Sensor
 from federation.protocol.incident import Incident
 from models.inference import Classifier
 from models.labelled_captures.ground_truth import Truth
 from models.labelled_captures.manifest import UNKNOWN, LabelledCapture
+from models.labelled_captures.samples import OnProgress, batches_of
 from models.schema import NORMAL, TRAFFIC_CLASSES
 
 LARGE_ATTACK = 20  # connections
@@ -53,8 +53,8 @@ class Counts:
             setattr(self, name, max(both) if name == "most_incidents" else sum(both))
 
 
-def _pairs_of(sources: NDArray[Any], targets: NDArray[Any]) -> list[int]:
-    return fingerprints(sources, fingerprints(targets)).tolist()
+def _pairs_of(sources: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+    return fingerprints(sources, fingerprints(targets))
 
 
 @dataclass(slots=True)
@@ -63,12 +63,12 @@ class _Traffic:
 
     flows: int = 0
     flagged: int = 0
-    pairs: set[int] = field(default_factory=set)  # of source and target
+    pairs: list[NDArray[Any]] = field(default_factory=list)  # of source and target: a flood has millions
     first: float = np.inf
     last: float = 0
 
     def note_ends(self, rows: NDArray[Any], sources: NDArray[Any], targets: NDArray[Any]) -> None:
-        self.pairs.update(_pairs_of(sources, targets))
+        self.pairs.append(pandas.unique(_pairs_of(sources, targets)))
         self.first = min(self.first, rows["ts"].min() / SECOND)
         self.last = max(self.last, rows["last_ts"].max() / SECOND)
 
@@ -80,7 +80,8 @@ class _Traffic:
             return False
         ends = allocate(Address, 2)
         ends[0], ends[1] = address_words(incident.src_ip), address_words(incident.dest_ip)
-        return _pairs_of(ends[:1], ends[1:])[0] in self.pairs
+        (pair,) = _pairs_of(ends[:1], ends[1:])
+        return any(pair in pairs for pairs in self.pairs)
 
 
 @dataclass(slots=True)
@@ -103,12 +104,15 @@ class _Labelled:
     def add(self, batch: RecordBatch, flagged: NDArray[np.bool_]) -> None:
         classes, kinds = self._truth.of(batch)
         kinds[classes == NORMAL] = ""
-        known = classes != UNKNOWN
-        for number, kind in set(zip(classes[known].tolist(), kinds[known], strict=True)):
-            rows, part = (classes == number) & (kinds == kind), self.traffic[TRAFFIC_CLASSES[number], kind]
-            connections = batch.connections[rows]
+        kind_numbers, kind_names = pandas.factorize(kinds)
+        groups = kind_numbers * len(TRAFFIC_CLASSES) + classes
+        for group in np.flatnonzero(np.bincount(groups[classes != UNKNOWN])).tolist():
+            kind, number = divmod(group, len(TRAFFIC_CLASSES))
+            rows = (groups == group) & (classes == number)
+            part = self.traffic[TRAFFIC_CLASSES[number], kind_names[kind]]
+            connections = batch.connections.compress(rows)
             part.flows += _count_once(self._counted, connections)
-            part.flagged += _count_once(self._counted_as_flagged, connections[flagged[rows]])
+            part.flagged += _count_once(self._counted_as_flagged, connections.compress(flagged[rows]))
             if number != NORMAL:
                 part.note_ends(connections, *_attack_ends(number, connections))
         if self._capture.label == "probe":
@@ -124,7 +128,7 @@ class _Labelled:
 
 def _count_once(counted: NDArray[np.int64], connections: NDArray[Any]) -> int:
     slots, flows = connections["slot"], connections["flow_id"]
-    unseen = np.unique(flows[counted[slots] != flows])
+    unseen = pandas.unique(flows[counted[slots] != flows])
     counted[slots] = flows
     return len(unseen)
 
@@ -139,12 +143,11 @@ def _attack_ends(traffic_class: int, connections: NDArray[Any]) -> tuple[NDArray
 
 
 def _replay(
-    capture: LabelledCapture, classifier: Classifier
+    capture: LabelledCapture, classifier: Classifier, on_progress: OnProgress | None
 ) -> tuple[dict[tuple[str, str], _Traffic], list[Incident]]:
-    labelled, sensor, detector = _Labelled(capture), Sensor(), Detector(classifier)
-    sensor.limit_to(classifier.bundle.schema.names)
+    labelled, detector = _Labelled(capture), Detector(classifier)
     incidents: dict[str, Incident] = {}
-    for batch in sensor.read(CaptureFiles([capture.path])):
+    for batch in batches_of(capture, classifier.bundle.schema, on_progress):
         incidents |= {incident.id: incident for incident in detector.examine(batch)}
         labelled.add(batch, classifier.judge(batch).flagged)
     return labelled.traffic, list(incidents.values())
@@ -165,9 +168,9 @@ def _attack_counts(attack: _Traffic, naming: int, in_class: int) -> Counts:
     )
 
 
-def judge(capture: LabelledCapture, classifier: Classifier) -> Outcome:
+def judge(capture: LabelledCapture, classifier: Classifier, on_progress: OnProgress | None = None) -> Outcome:
     """An incident that fits no labelled attack is false, in a capture of an attack too."""
-    attacks, incidents = _replay(capture, classifier)
+    attacks, incidents = _replay(capture, classifier, on_progress)
     normal, by_kind, right = attacks.pop(_NORMAL_TRAFFIC, _Traffic()), {}, set()
     classes = {traffic_class for traffic_class, _ in attacks}
     for (traffic_class, kind), attack in attacks.items():

@@ -1,6 +1,7 @@
 """A fleet on one machine, with a folder of captures for each site. It trains the model of normal."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,6 +52,7 @@ def captures_by_site(folder: Path) -> dict[str, list[Path]]:
 
 def exchanges_in(captures: list[Path]) -> Exchanges:
     """What a gateway that had watched these would train on."""
+    gc.collect()  # the previous site's detector is in reference cycles, and holds its tables
     bundle = shipped_bundle()
     detector, sensor = Detector(Classifier(bundle)), Sensor()
     sensor.limit_to(bundle.schema.names)
@@ -59,7 +61,12 @@ def exchanges_in(captures: list[Path]) -> Exchanges:
     return detector.exchanges()
 
 
-def train_fleet(bundle: Bundle, sites: Mapping[str, Exchanges], rounds: int = ROUNDS) -> Trained:
+def train_fleet(
+    bundle: Bundle,
+    sites: Mapping[str, Exchanges],
+    rounds: int = ROUNDS,
+    on_round: Callable[[], None] = lambda: None,
+) -> Trained:
     """Through the same updates and aggregation as a real fleet's `robust` rounds."""
     from federation.learning.normal_fit import fit_site
 
@@ -76,4 +83,5 @@ def train_fleet(bundle: Bundle, sites: Mapping[str, Exchanges], rounds: int = RO
         if reason := regression(current, candidate):
             raise InputError(reason)
         bundle = replace(bundle, parts={**bundle.parts, PART: candidate}, version=bundle.version + 1)
+        on_round()
     return Trained(bundle, max(map(len, updates.values())))

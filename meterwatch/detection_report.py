@@ -1,10 +1,11 @@
 """How `evaluate` scores the detector on captures, and shows the result."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import asdict
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from rich.text import Text
 
 from edge_agent.evaluation import GROUPINGS, LARGE_ATTACK, Counts, Outcome, judge, summed
 from feature_extractor.errors import InputError
+from meterwatch.labelled_reading import in_turn
 from meterwatch.progress import progress
 from models import pretrained
 from models.bundle import Bundle
@@ -35,13 +37,15 @@ def _by_network(captures: list[LabelledCapture]) -> dict[str, list[LabelledCaptu
 
 def trainer_without(captures: list[LabelledCapture], lab: Path | None) -> Callable[[str], Bundle]:
     """Trains as the shipped model is trained, but without one network."""
-    common = recipe.gather(read_manifest(lab), recipe.LAB_ROWS) if lab else pretrained.reference_samples()
     usable = _by_network([capture for capture in captures if capture.may_train])
-    parts = {network: recipe.gather(group, recipe.REAL_ROWS) for network, group in usable.items()}
+    with progress("Reading what to train on"):
+        common = recipe.gather(read_manifest(lab), recipe.LAB_ROWS) if lab else pretrained.reference_samples()
+        parts = {network: recipe.gather(group, recipe.REAL_ROWS) for network, group in usable.items()}
 
     @cache
     def trained(networks: tuple[str, ...]) -> Bundle:
-        return recipe.train_live([common, *map(parts.__getitem__, networks)])
+        with progress("Training"):
+            return recipe.train_live([common, *map(parts.__getitem__, networks)])
 
     return lambda left_out: trained(tuple(network for network in parts if network != left_out))
 
@@ -52,17 +56,17 @@ def outcomes_of(
     """A capture that cannot be read is named and left out, rather than ending a long run."""
     if unknown := set(only) - {folder.name for capture in captures for folder in capture.path.parents}:
         raise InputError(f"no capture is in a folder named {', '.join(sorted(unknown))}")
-    networks = _by_network([c for c in captures if not only or not set(only).isdisjoint(c.path.parts[:-1])])
-    outcomes = []
-    with progress("Judging", sum(map(len, networks.values())), "capture") as task:
-        for network, members in networks.items():
-            classifier = Classifier(model_for(network))
-            for capture in members:
-                try:
-                    outcomes.append(judge(capture, classifier))
-                except InputError as error:
-                    print(f"meterwatch: left out: {error}", file=sys.stderr)
-                task.advance()
+    chosen = [c for c in captures if not only or not set(only).isdisjoint(c.path.parts[:-1])]
+    classifier_for, outcomes = lru_cache(1)(lambda network: Classifier(model_for(network))), []
+    with in_turn("Judging", sorted(chosen, key=lambda capture: capture.network)) as turns:
+        for capture, on_progress in turns:
+            classifier = classifier_for(capture.network)
+            try:
+                outcomes.append(judge(capture, classifier, on_progress))
+            except InputError as error:
+                print(f"meterwatch: left out: {error}", file=sys.stderr)
+            gc.collect()  # its detector is in reference cycles, and holds its tables
+            gc.freeze()  # so that the next collection has little to look at
     if not outcomes:
         raise InputError("none of the captures could be read")
     return outcomes

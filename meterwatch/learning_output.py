@@ -9,7 +9,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from models.scores import Scores
+from meterwatch.progress import progress
+from models.bundle import Bundle
+from models.samples import Samples
+from models.scores import Scores, score
+
+
+def scores_of(bundle: Bundle, rows: Samples) -> Scores:
+    with progress("Scoring"):
+        return score(bundle, rows)
 
 
 def print_scores(scores: Scores, as_json: bool = False) -> None:

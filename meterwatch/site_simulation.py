@@ -6,17 +6,18 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from edge_agent.simulation import ROUNDS, captures_by_site, exchanges_in, train_fleet
-from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
 from federation.learning.aggregation import FEWEST_VOICES
+from federation.learning.settings import RoundSettings
 from meterwatch.output_files import require_writable
 from meterwatch.progress import progress
+from meterwatch.reading import load_packet_path
 from models.normal.exchanges import Exchanges
 from models.normal.model import NormalModel
 from models.normal.wording import usual_kinds
 from models.pretrained import shipped_bundle
 
-_TOO_LITTLE = "a site needs six hours of traffic that is no attack"
+_TOO_LITTLE = "a site needs six hours of traffic that is no attack (silences of over an hour hardly count)"
 
 
 def simulate_sites(
@@ -26,14 +27,17 @@ def simulate_sites(
         require_writable(output)
     if rounds is not None and rounds < 1:
         raise InputError("--rounds must be 1 or more")
-    captures, bundle = captures_by_site(folder), shipped_bundle()
+    load_packet_path()  # once, rather than in each worker
+    with progress("Looking at the captures"):
+        captures, bundle = captures_by_site(folder), shipped_bundle()
     has_labels = (folder / "manifest.csv").exists()
     sites = _read_sites(_without_attacks(captures, folder) if has_labels else captures, workers)
     if has_labels:
-        from federation.learning.from_captures import with_lessons
+        from meterwatch.labelled_reading import with_lessons
 
-        bundle = with_lessons(bundle, folder)
-    trained = train_fleet(bundle, sites, rounds or ROUNDS)
+        bundle, _ = with_lessons(bundle, folder, RoundSettings().training)
+    with progress("Training", rounds or ROUNDS, "round") as task:
+        trained = train_fleet(bundle, sites, rounds or ROUNDS, task.advance)
     if output:
         trained.bundle.save(output)
     model = NormalModel.of(trained.bundle)
@@ -46,9 +50,8 @@ def simulate_sites(
 
 
 def _read_sites(captures: dict[str, list[Path]], workers: int) -> dict[str, Exchanges]:
-    ensure_compiled()  # once, rather than in each worker
-    sites = {}
-    with ProcessPoolExecutor(max(workers, 1)) as pool, progress("Reading", len(captures), "site") as task:
+    sites, workers = {}, min(max(workers, 1), len(captures))
+    with ProcessPoolExecutor(workers) as pool, progress("Reading", len(captures), "site") as task:
         for name, exchanges in zip(captures, pool.map(exchanges_in, captures.values()), strict=True):
             task.report(f"{len(exchanges):,} exchanges")
             if len(exchanges):

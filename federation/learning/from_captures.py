@@ -1,11 +1,9 @@
 """Teaches a bundle the lessons in labelled captures, on one machine: `meterwatch train --from`."""
 
 import hashlib
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -19,13 +17,12 @@ from federation.learning.labelled_rows import (
     has_learned,
     main_services,
 )
-from federation.learning.settings import RoundSettings
 from federation.learning.teaching import refine, teach
 from models.bundle import Bundle
 from models.inference import Classifier
 from models.labelled_captures.ground_truth import Truth
-from models.labelled_captures.manifest import LabelledCapture, read_manifest
-from models.labelled_captures.samples import ROWS_PER_CLASS, samples_of
+from models.labelled_captures.manifest import LabelledCapture
+from models.labelled_captures.samples import ROWS_PER_CLASS
 from models.lessons import MOST_LESSONS, Lesson, LessonDetector, Mask
 from models.parts import Part
 from models.pretrained import reference_samples, validation_samples
@@ -39,21 +36,18 @@ _FEWEST_FALSE_ALARMS = 3  # on one service: fewer flagged records make no incide
 _MOST_FLAGGED = 0.001  # of the normal rows at hand, by one lesson: the default of a fleet's roll-out
 
 
-def with_lessons(bundle: Bundle, manifest: Path, seed: int = 0) -> Bundle:
-    course = Course(bundle, read_manifest(manifest), RoundSettings().training, seed)
-    for line in course.run():
-        print(line, file=sys.stderr)
-    return course.bundle
-
-
 class Course:
     """`bundle` gains a lesson for what it gets wrong, unless that would cost something that it gets right."""
 
     def __init__(
-        self, bundle: Bundle, captures: Sequence[LabelledCapture], settings: TrainingSettings, seed: int
+        self,
+        bundle: Bundle,
+        captures: Sequence[tuple[LabelledCapture, Samples]],
+        settings: TrainingSettings,
+        seed: int,
     ) -> None:
         self.bundle, self._settings, self._random = bundle, settings, np.random.default_rng(seed)
-        self._captures = [(capture, samples_of(capture, bundle.schema)) for capture in captures]
+        self._captures = captures
         self.rows = Samples.concatenate([Samples.empty(bundle.schema), *(rows for _, rows in self._captures)])
         self._normal = self.rows[self.rows.labels == NORMAL]
         self._known = Samples.concatenate([self.rows, validation_samples(), reference_samples()])

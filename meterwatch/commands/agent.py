@@ -101,7 +101,7 @@ def import_samples(captures: Path, config: ConfigOption = None, state: StateOpti
     """Train on these labelled captures too, in place of any imported before: as for `meterwatch train`."""
     from edge_agent.config import AgentConfig
     from edge_agent.learning.samples.imports import replace_imported
-    from models.labelled_captures.samples import capture_samples
+    from meterwatch.labelled_reading import capture_samples
 
     settings, samples = AgentConfig.load(config, state_dir=state), capture_samples(captures)
     act_as_owner_of(settings.state_dir)

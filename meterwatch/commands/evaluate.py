@@ -33,10 +33,10 @@ def evaluate(
     as_json: shared.Json = False,
 ) -> None:
     """Score the detector on labelled captures, a whole file, or the unseen part of a data set."""
-    from meterwatch.learning_output import print_scores
+    from meterwatch.learning_output import print_scores, scores_of
+    from meterwatch.progress import progress
     from models.bundle import Bundle
     from models.pretrained import shipped_bundle
-    from models.scores import score
 
     bundle = Bundle.load(model) if model else shipped_bundle()
     if (folders or leave_out) and not captures:
@@ -56,13 +56,15 @@ def evaluate(
     from models.datasets.splits import load_parts, load_split
 
     choice = shared.data_choice(bundle, None, None, dataset=dataset, split=split, classes=classes, seed=seed)
-    if data.is_file() and not split:
-        (rows,), source = load_parts(data, choice), f"rows, all of {data}"
+    is_whole_file = data.is_file() and not split
+    with progress("Reading the data set"):
+        rows = load_parts(data, choice)[0] if is_whole_file else load_split(data, choice)[1]
+    if is_whole_file:
+        source = f"rows, all of {data}"
     else:
-        rows = load_split(data, choice)[1]
         source = f"rows of {choice.dataset}, held out by the {choice.split} split with seed {choice.seed}"
         if bundle.origin and bundle.origin != choice.model_dump():
             source += "; the model was trained under another split and may have seen some of them"
     shared.require_columns(bundle, rows)
     print(f"{len(rows):,} {source}", file=sys.stderr)
-    print_scores(score(bundle, rows), as_json)
+    print_scores(scores_of(bundle, rows), as_json)

@@ -100,15 +100,21 @@ def simulate(
 
     if output:
         require_writable(output)
-    train, test = load_split(data, scenario.data_choice())
-    unseen = unseen_rows(data, scenario)
-    from federation.simulation import run
-
     unit, steps = ("client", scenario.clients) if scenario.mode == "local" else ("round", scenario.rounds)
-    with progress("Training", steps, unit) as task:
-        result = run.simulate(
-            scenario, train, test, workers, lambda step: task.report(f"accuracy {step.accuracy:.2%}"), unseen
-        )
+    with progress("Preparing"):
+        train, test = load_split(data, scenario.data_choice())
+        unseen = unseen_rows(data, scenario)
+        from federation.simulation import run
+
+        with progress("Training", steps, unit) as task:
+            result = run.simulate(
+                scenario,
+                train,
+                test,
+                workers,
+                lambda step: task.report(f"accuracy {step.accuracy:.2%}"),
+                unseen,
+            )
     if output:
         result.bundle.save(output)
     if as_json:

@@ -51,11 +51,10 @@ def train(
     as_json: shared.Json = False,
 ) -> None:
     """Make a model bundle from labelled captures, or from a data set's training part."""
-    from meterwatch.learning_output import print_scores
+    from meterwatch.learning_output import print_scores, scores_of
     from meterwatch.output_files import require_writable
     from meterwatch.progress import progress
     from models.bundle import Bundle
-    from models.scores import score
 
     network = validated(
         NetworkChoice, model=model, encoding=encoding, widths=shared.split_widths(widths), dropout=dropout,
@@ -88,27 +87,28 @@ def train(
             f"{output}: {len(bundle.parts_of('lesson'))} lessons. Scores on these captures:",
             file=sys.stderr,
         )
-        print_scores(score(bundle, rows), as_json)
+        print_scores(scores_of(bundle, rows), as_json)
         return
-    if captures:
-        from models.labelled_captures.samples import capture_samples
+    with progress("Preparing"):
+        if captures:
+            from meterwatch.labelled_reading import capture_samples
 
-        rows, held_out = capture_samples(captures, exclude_networks=excluded_networks or ()), None
-    else:
-        from models.datasets.splits import load_split
+            rows, held_out = capture_samples(captures, excluded_networks or ()), None
+        else:
+            from models.datasets.splits import load_split
 
-        rows, held_out = load_split(data, choice)
-    from models.training.fit import fit, initial_bundle
+            rows, held_out = load_split(data, choice)
+        from models.training.fit import fit, initial_bundle
 
-    bundle = bundle or initial_bundle(rows, network.architecture(), choice.seed)
-    shared.require_columns(bundle, rows)
-    with progress("Training", settings.epochs_for(len(rows)), "epoch") as task:
-        bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: task.advance())
+        bundle = bundle or initial_bundle(rows, network.architecture(), choice.seed)
+        shared.require_columns(bundle, rows)
+        with progress("Training", settings.epochs_for(len(rows)), "epoch") as task:
+            bundle = fit(bundle, rows, settings, seed=choice.seed, on_epoch=lambda _: task.advance())
     replace(bundle, origin={} if captures else choice.model_dump()).save(output)
     print(f"{output}: {bundle.parameters:,} parameters, trained on {len(rows):,} rows", file=sys.stderr)
     if held_out is None:
         print("These scores are on the training rows. Judge the model on other networks.", file=sys.stderr)
-    print_scores(score(bundle, rows if held_out is None else held_out), as_json)
+    print_scores(scores_of(bundle, rows if held_out is None else held_out), as_json)
 
 
 def _add_lessons(
@@ -118,19 +118,12 @@ def _add_lessons(
     options: dict[str, float | None],
     seed: int,
 ) -> tuple["Bundle", "Samples"]:
-    from federation.learning.from_captures import Course
     from federation.learning.settings import RoundSettings
-    from models.labelled_captures.manifest import read_manifest
-    from models.labelled_captures.samples import without_networks
+    from meterwatch.labelled_reading import with_lessons
     from models.live import LIVE
     from models.samples import Samples
 
     shared.require_columns(bundle, Samples.empty(LIVE))
-    captures = without_networks(read_manifest(manifest), excluded_networks)
     given = {name: value for name, value in options.items() if value is not None}
-    course = Course(bundle, captures, RoundSettings().training.model_copy(update=given), seed)
-    if not len(course.rows):
-        raise InputError(f"{manifest}: the labels match no connection in the captures")
-    for line in course.run():
-        print(line, file=sys.stderr)
-    return course.bundle, course.rows
+    settings = RoundSettings().training.model_copy(update=given)
+    return with_lessons(bundle, manifest, settings, excluded_networks, seed)

@@ -1,7 +1,9 @@
 """Gives each record of a labelled capture its true class and attack kind."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,8 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
 }
 _COLUMNS = tuple(_READERS)
 _Key = tuple[int, tuple[Words, int], tuple[Words, int]]
+_Label = tuple[int, int, str]  # a connection's time, class and kind of attack
+_time_of = itemgetter(0)
 
 
 def _key(protocol: int, source: Words, source_port: int, target: Words, target_port: int) -> _Key:
@@ -51,7 +55,7 @@ def _read_column(path: Path, table: Table, name: str) -> list[Any]:
     return [values[cell] for cell in cells]
 
 
-def _read_labels(path: Path) -> dict[_Key, list[tuple[int, int, str]]]:
+def _read_labels(path: Path) -> dict[_Key, list[_Label]]:
     if not path.exists():
         raise InputError(f"{path}: no such file, and a mixed capture needs one")
     table = read_table(path, [_COLUMNS, (*_COLUMNS, "attack_kind")], {})
@@ -59,10 +63,19 @@ def _read_labels(path: Path) -> dict[_Key, list[tuple[int, int, str]]]:
         raise InputError(f"{path}, line {table.header_line}: column {missing[0]} is missing")
     columns = (_read_column(path, table, name) for name in _COLUMNS)
     names = text_column(table, "attack_kind"), text_column(table, "label")
-    labels = defaultdict(list)
+    labels: dict[_Key, list[_Label]] = defaultdict(list)
     for ts, *connection, number, kind, label in zip(*columns, *names, strict=True):
         labels[_key(*connection)].append((ts, number, kind or label))
+    for candidates in labels.values():
+        candidates.sort(key=_time_of)
     return labels
+
+
+def _nearest(candidates: list[_Label], ts: int) -> _Label:
+    """A poll between fixed ports has thousands. Of those with the same time, the first in the file counts."""
+    after = bisect_left(candidates, ts, key=_time_of)
+    before = bisect_left(candidates, candidates[max(after - 1, 0)][0], key=_time_of)
+    return min([candidates[before], *candidates[after : after + 1]], key=lambda label: abs(label[0] - ts))
 
 
 class Truth:
@@ -98,5 +111,5 @@ class Truth:
         columns = [batch.connections[name].tolist() for name in fields]
         for row, (ts, *ends) in enumerate(zip(*columns, strict=True)):
             if candidates := self._labels.get(_key(*ends)):
-                _, classes[row], kinds[row] = min(candidates, key=lambda label: abs(label[0] - ts))
+                _, classes[row], kinds[row] = _nearest(candidates, ts)
         return classes, kinds

@@ -3,6 +3,7 @@
 import ipaddress
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from feature_extractor.errors import InputError
 from models.datasets.tables import Table, read_table, spelling
@@ -36,6 +37,13 @@ def text_column(table: Table, name: str) -> list[str]:
     return [str(cell).strip() for cell in table.cells[name].to_numpy(object, na_value="")]
 
 
+def _located(folder: Path, file: str) -> Path:
+    """Windows writes a path with backslashes, and macOS an accent apart from its letter."""
+    file = file.replace("\\", "/")
+    paths = [folder / name for name in (file, normalize("NFC", file), normalize("NFD", file))]
+    return next(filter(Path.is_file, paths), paths[0]).absolute()
+
+
 def read_manifest(place: Path) -> list[LabelledCapture]:
     """`place` is the manifest or its folder. Captures with no label are left out."""
     path = place / MANIFEST if place.is_dir() else place
@@ -58,7 +66,7 @@ def read_manifest(place: Path) -> list[LabelledCapture]:
             attacker, victim = (text and str(ipaddress.ip_address(text)) for text in (attacker, victim))
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
-        capture = (path.parent / file.replace("\\", "/")).absolute()
+        capture = _located(path.parent, file)
         if not capture.is_file():
             raise InputError(f"{path}, line {line}: no capture at {capture}")
         label = "normal" if label == "benign" else label

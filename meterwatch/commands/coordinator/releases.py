@@ -72,7 +72,7 @@ def add_validation(captures: Path, config: ConfigOption = None) -> None:
     """Judge candidates on these labelled captures too: a manifest or folder, as for `meterwatch train`."""
     from coordinator.learning.registry import add_validation_samples
     from meterwatch.administration import open_config
-    from models.labelled_captures.samples import capture_samples
+    from meterwatch.labelled_reading import capture_samples
 
     samples = capture_samples(captures)
     path = add_validation_samples(open_config(config).state_dir, samples)

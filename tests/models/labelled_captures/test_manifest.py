@@ -4,7 +4,7 @@ import pytest
 
 from feature_extractor.errors import InputError
 from lab.composed.wire import Session
-from models.labelled_captures.samples import capture_samples
+from meterwatch.labelled_reading import capture_samples
 from tests.detecting import START, host, new_wire
 
 
@@ -53,3 +53,18 @@ def test_labels(folder, manifest, normal, probes):
 def test_faults_are_named(folder, manifest, complaint):
     with pytest.raises(InputError, match=complaint):
         counts(folder, manifest)
+
+
+def test_a_name_with_an_accent_is_found_as_macos_writes_it(folder):
+    (folder / "day.pcap").rename(folder / "s\u00fcd.pcap")
+    assert sum(counts(folder, "path,label\nsu\u0308d.pcap,normal\n")) == 31
+
+
+def test_a_connection_takes_the_label_nearest_in_time(folder):
+    labels = folder / "day.pcap.labels.csv"
+    header, *rows = labels.read_text().splitlines()
+    (normal,) = [row for row in rows if "probe" not in row]
+    ts, ends = float(normal.split(",")[0]), ",".join(normal.split(",")[1:6])
+    others = [f"{ts + seconds},{ends},dos,flood" for seconds in (5, -1, 2, -7)]
+    labels.write_text("\n".join([header, *others[:2], normal, *others[2:]]))
+    assert counts(folder, "path,label\nday.pcap,mixed\n") == [1, 0, 0, 0, 0]
