@@ -21,14 +21,7 @@ from feature_extractor.relations.hosts import (
     note_roles,
     role_by_address,
 )
-from feature_extractor.relations.site import (
-    ROWS_AT_ONCE,
-    Sighting,
-    Site,
-    add_relation,
-    begin_sighting,
-    find_relation,
-)
+from feature_extractor.relations.site import ROWS_AT_ONCE, Site, add_relation, begin_sighting, find_relation
 from feature_extractor.relations.tables import (
     DYNAMIC_PORT,
     MOST_SERVICES,
@@ -140,7 +133,8 @@ def _measure(site: Site, row: Connection, features: ConnectionFeatures, is_rever
 
 
 @kernel
-def _note_served(site: Site, sighting: Sighting, client_bytes: int, server_bytes: int) -> None:
+def _note_served(site: Site, client_bytes: int, server_bytes: int) -> None:
+    sighting = site.sighting
     client, server, purpose = sighting.client_host + 0, sighting.server_host + 0, sighting.purpose
     if purpose == Purpose.METERING.value and client_bytes and not is_icmp(sighting.protocol + 0):
         if server_bytes or site.hosts.slots[client].role != Role.HEAD_END.value:
@@ -197,7 +191,7 @@ def _meet_hosts_of_connection(
     sighting.server_host = hear_host(site, server, False) if is_answered else find_host(site, server)
     _note_hardware(site, sighting.client_host + 0, row.dst_hardware if is_reversed else row.src_hardware)
     _note_hardware(site, sighting.server_host + 0, row.src_hardware if is_reversed else row.dst_hardware)
-    _note_served(site, sighting, client_bytes, server_bytes)
+    _note_served(site, client_bytes, server_bytes)
     note_roles(site)
     return True
 

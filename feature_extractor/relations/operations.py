@@ -18,14 +18,7 @@ from feature_extractor.relations.hosts import (
     note_conduct,
     note_roles,
 )
-from feature_extractor.relations.site import (
-    ROWS_AT_ONCE,
-    Sighting,
-    Site,
-    add_relation,
-    begin_sighting,
-    find_relation,
-)
+from feature_extractor.relations.site import ROWS_AT_ONCE, Site, add_relation, begin_sighting, find_relation
 from feature_extractor.relations.tables import (
     TITLE_SIZE,
     Device,
@@ -84,7 +77,8 @@ def _is_asked_of_a_meter(row: Operation) -> bool:
 
 
 @kernel
-def _note_operation(site: Site, sighting: Sighting, row: Operation) -> None:
+def _note_operation(site: Site, row: Operation) -> None:
+    sighting = site.sighting
     client, purpose = sighting.client_host + 0, sighting.purpose
     server = sighting.server_host + 0 if row.answered else NONE
     _note_protocol(site, client, row.app_protocol + 0)
@@ -115,7 +109,7 @@ def _meet_hosts_of_operation(site: Site, row: Operation) -> None:
     is_local = site.is_learning and sighting.purpose != Purpose.MESSAGING.value
     sighting.client_host = hear_host(site, row.src, is_local)
     sighting.server_host = hear_host(site, row.dst, is_local) if row.answered else find_host(site, row.dst)
-    _note_operation(site, sighting, row)
+    _note_operation(site, row)
     note_roles(site)
     if is_group_address(row.dst) and not row.answered:
         sighting.server_role = Role.UNKNOWN.value
