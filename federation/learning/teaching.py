@@ -6,6 +6,7 @@ the normal traffic of every other public network.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -80,6 +81,7 @@ def refine(
     return _fitted(part, examples, [ordinary, harmless, *others], settings)
 
 
+@cache
 def _reference(schema: Schema) -> tuple[Samples, Samples]:
     """The lab's normal rows, and its attacks."""
     rows = reference_samples().select(schema)
