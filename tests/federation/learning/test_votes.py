@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 import pytest
 
+from edge_agent.fleet.keyring import Keyring
 from feature_extractor.errors import InputError
 from federation.learning.encrypted_round import collect, encrypted_update
 from federation.learning.key_authority import GatewayKeys
@@ -14,8 +15,10 @@ from federation.learning.tasks import Start, starting_parts
 from federation.learning.update import Change
 from federation.learning.votes import MAX_VOTE_BYTES, counted, open_votes, seal_vote
 from models.bundle import join_parts, split_parts
-from models.normal.model import PART, USUAL_SHARE
+from models.normal.model import PART, USUAL_SHARE, NormalModel
+from models.normal.version1 import SHAPES_1
 from models.parts import Part
+from models.pretrained import shipped_bundle
 
 TASKS = [TASK.model_copy(update={"about": {"asked": 12}})]
 START = Start.of(TASKS, starting_parts(TASKS, None, {}))
@@ -93,6 +96,15 @@ def test_a_candidate_shows_neither_whose_a_vote_is_nor_which_are_equal(keys):
     one, other = (collected(keys, dict(zip(names, updates, strict=True))) for names in ("abc", "cab"))
     assert one.candidate == other.candidate
     assert collected(keys, honest(keys, 2)).candidate == b"", "each would know the other's vote"
+
+
+def test_shares_that_the_second_release_sealed_still_open(keys, tmp_path):
+    keys.save(tmp_path / "key")
+    keyring = Keyring(tmp_path / "key")
+    shares = {name: np.ones(shape, np.float32) for name, shape in SHAPES_1.items()}
+    parts = split_parts(keyring.sealed({PART: Part("normal", {"sites": 3}, shares)}))[1]
+    bundle = keyring.opened(join_parts(shipped_bundle().to_bytes(), parts), None)
+    assert NormalModel.of(bundle).usual_kinds.any()
 
 
 def test_votes_open_after_a_rotation_and_not_without_their_key(keys):
