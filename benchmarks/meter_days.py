@@ -32,11 +32,13 @@ _SOURCE, _TARGET, _SOURCE_PORT, _TARGET_PORT = 12, 16, 20, 22  # offsets in an I
 
 
 class MeterDays:
-    def __init__(self, start: float, churn_per_day: float = 0, attacks_per_day: int = 0) -> None:
+    def __init__(
+        self, start: float, churn_per_day: float = 0, attacks_per_day: int = 0, meters: int = METERS
+    ) -> None:
         self._start, self._polls = start, 0
         self._churn, self._attacks_per_day = churn_per_day, attacks_per_day
         self._site, self._random = Site(1, start), np.random.default_rng(0)
-        self._meters = int(IPv4Address("10.64.0.1")) + np.arange(METERS)
+        self._meters = int(IPv4Address("10.64.0.1")) + np.arange(meters)
 
     def next_day(self) -> Iterator[bytes]:
         for number in range(POLLS_PER_DAY):
@@ -48,7 +50,7 @@ class MeterDays:
                 yield self._attack(at + _POLLING_SECONDS + 10, number * 24 // POLLS_PER_DAY)
 
     def _replace_meters(self) -> None:
-        replaced = np.flatnonzero(self._random.random(METERS) < self._churn / POLLS_PER_DAY)
+        replaced = np.flatnonzero(self._random.random(len(self._meters)) < self._churn / POLLS_PER_DAY)
         self._meters[replaced] = self._meters.max() + 1 + np.arange(len(replaced))
 
     def wave(self, at: float, meters: int, seconds: float) -> bytes:

@@ -3,7 +3,7 @@
     sudo python -m benchmarks.quiet_day [--encrypted]
 
 A day's traffic, its heartbeats and four rounds pass in three minutes. The gateway trains in every round and
-runs every candidate in shadow, which is the most that it can be asked.
+runs every candidate in shadow, which is the most that a fleet of three, with no label, asks of it.
 """
 
 import argparse
@@ -21,13 +21,16 @@ from benchmarks.mosquitto_fleet import BRIEF_TRAINING, MosquittoFleet
 from benchmarks.namespaces import CENTRE_ADDRESS, cable_bytes, enter_centre, in_field
 from benchmarks.usage import peak_megabytes
 from coordinator.config import CoordinatorConfig
+from coordinator.learning.release_history import normal_of
 from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.inventory import AssetRow, RelationRow
+from coordinator.store.tables.learning import Participant
 from feature_extractor.compiled.jit import ensure_compiled
 from federation.learning.key_authority import COORDINATOR_FILE, GATEWAY_FILE, issue_keys
 
 DAY = 86400
 ROUNDS = 4
+_FIRST_ROUND_AT_POLL = 32  # eight hours, by when the gateway has watched long enough to vote
 _HEARTBEAT_SECONDS = 0.5
 _EXTRA_HEARTBEATS = 2 * ROUNDS  # a new model or a delivery brings one forward
 
@@ -43,7 +46,9 @@ def live_a_day(fleet: MosquittoFleet, agent_settings: dict[str, Any]) -> None:
     heartbeats = DAY // CoordinatorConfig().heartbeat_seconds + _EXTRA_HEARTBEATS
     with pipe.open("wb") as traffic:
         traffic.write(HEADER)
-        for poll in MeterDays(time.time() - DAY).next_day():
+        for number, poll in enumerate(MeterDays(time.time() - DAY).next_day()):
+            if number == _FIRST_ROUND_AT_POLL:
+                fleet.pin(False)
             traffic.write(poll)
             time.sleep(heartbeats * _HEARTBEAT_SECONDS / POLLS_PER_DAY / 2)
     fleet.wait_for(
@@ -56,6 +61,10 @@ def live_a_day(fleet: MosquittoFleet, agent_settings: dict[str, Any]) -> None:
     print(f"{row().heartbeat_sequence} heartbeats, {row().model_version} rounds")
     print(f"{len(fleet.items('incidents'))} incidents in {(row().health or {})['packets']:,} packets")
     print(f"{fleet.count(AssetRow):,} assets, {fleet.count(RelationRow):,} relations")
+    with fleet.database.read() as connection:
+        sizes = connection.scalars(select(Participant.upload_bytes).filter_by(agent_id="measured")).all()
+        normal = normal_of(connection, row().model_version)
+    print(f"updates of {', '.join(map(str, sizes))} bytes; {normal.sites if normal else 0} sites voted")
     print(f"uplink: {cable_bytes() / 1e6:.2f} MB")
     print(f"flash: {process.io_counters().write_bytes / 1e6:.2f} MB")
 
@@ -66,7 +75,7 @@ def main() -> None:
     options = parser.parse_args()
     ensure_compiled()
     enter_centre()
-    others = ["second", "third"] if options.encrypted else []  # a sum needs three
+    others = ["second", "third"] if options.encrypted else []  # an encrypted round needs three
     settings: dict[str, Any] = BRIEF_TRAINING | {
         "hosts": [CENTRE_ADDRESS],
         "heartbeat_seconds": _HEARTBEAT_SECONDS,
@@ -82,12 +91,14 @@ def main() -> None:
             settings |= {"rounds.aggregation": "encrypted", "summing_key": COORDINATOR_FILE}
             agent_settings = {"fleet_key": GATEWAY_FILE}
         with MosquittoFleet(folder, settings) as fleet:
+            fleet.pin(True)
             fleet.start_broker()
             fleet.start_coordinator()
-            (empty := folder / "empty.pcap").write_bytes(HEADER)
+            small_site = folder / "small-site.pcap"
+            small_site.write_bytes(b"".join([HEADER, *MeterDays(time.time() - DAY, meters=10).next_day()]))
             for other in others:
                 fleet.enrol(other)
-                fleet.start(other, *fleet.agent_command(other, agent_settings), "--pcap", empty)
+                fleet.start(other, *fleet.agent_command(other, agent_settings), "--pcap", small_site)
             live_a_day(fleet, agent_settings)
 
 
