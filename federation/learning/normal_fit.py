@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from models.normal.exchanges import CLASSES, Exchanges, classes_of, kinds_of
-from models.normal.model import NormalModel
-from models.normal.shares import AMOUNTS, TRAFFIC_AMOUNTS, Shares, empty_weights, service_buckets
+from models.normal.model import USUAL_SHARE, NormalModel
+from models.normal.shares import AMOUNTS, TRAFFIC_AMOUNTS, Check, Shares, empty_weights, service_buckets
 from models.parts import Part, flattened
 from models.schema import Floats
 from models.training.settings import TrainingSettings
@@ -15,6 +15,9 @@ from models.training.trainer import Trainer, seed_torch
 _TRAINING = TrainingSettings(epochs=1, fewest_steps=300, batch_size=256, learning_rate=0.1)
 _LEAST_SPREAD = 0.25  # levels. One relation alone would have none, though tomorrow it will differ.
 _MOST_ALIKE = 4  # relations of a kind that count towards its extremes, so that a large site is no laxer
+# The vote for what is usual already, of a site that lacks it. So what half the sites do stays usual, whether
+# a round draws other sites or a hostile third denies it. It goes once fewer than one site in six does it.
+_NO_OBJECTION = 1 / 3
 
 
 def fit_site(exchanges: Exchanges, current: Part | None) -> Floats:
@@ -27,7 +30,12 @@ def fit_site(exchanges: Exchanges, current: Part | None) -> Floats:
         own |= _fitted_amounts(delivered)
     for name in TRAFFIC_AMOUNTS:
         own[name] = _with_absent_classes(own[name])
-    _note_failures(exchanges, own, NormalModel.from_part(current))
+    fleet = NormalModel.from_part(current)
+    if fleet:
+        for name in ("kinds", "services", *AMOUNTS):
+            is_usual = fleet.shares[name] >= USUAL_SHARE
+            own[name][is_usual] = own[name][is_usual].clip(_NO_OBJECTION)
+    _note_failures(exchanges, own, fleet)
     return flattened(own)
 
 
@@ -97,12 +105,12 @@ def _with_absent_classes(table: Floats) -> Floats:
 def _note_failures(exchanges: Exchanges, own: Shares, fleet: NormalModel | None) -> None:
     """Which checks this site fails under the fleet's model, once its own say is taken out of that."""
     if fleet is None or fleet.sites < 2:
-        own["fails_elsewhere"][:] = 1  # none is trusted before it has been tried
+        own["fails"][:] = 1  # none is trusted before it has been tried
         return
     others = {
         name: (shares * fleet.sites - own[name]) / (fleet.sites - 1) for name, shares in fleet.shares.items()
     }
     failures = NormalModel(others, fleet.sites - 1).failures(exchanges)
     checks, places = failures.nonzero()
-    own["fails_in_class"][checks, classes_of(exchanges)[places]] = 1
-    own["fails_elsewhere"][:] = (failures & fleet.is_telling(exchanges)).any(axis=1)
+    own["fails"][checks, classes_of(exchanges)[places]] = 1
+    own["fails_more"][:] = (failures & fleet.is_telling(exchanges))[Check.MORE].any()

@@ -80,15 +80,19 @@ class NormalModel:
         return np.logical_or.reduce(self.failures(exchanges) & self.counts(exchanges))
 
     def counts(self, exchanges: Exchanges) -> Mask:
-        """Which failures are reported. A check that many sites fail with no attack is left out."""
-        is_quiet = self.shares["fails_elsewhere"] < USUAL_SHARE
-        counts = self.is_telling(exchanges) & is_quiet[:, None]
+        """Which failures are reported: those of checks that most sites pass, in that class, with no attack.
+
+        Only the least telling can be left out everywhere. A hostile third can make honest sites fail a check
+        in one class, and must not disarm the others that way.
+        """
+        counts = self.is_telling(exchanges)
+        counts[Check.MORE] &= self.shares["fails_more"] < USUAL_SHARE
         counts[Check.SERIOUS_KIND] = True
         return counts
 
     def is_telling(self, exchanges: Exchanges) -> Mask:
         """For each check and exchange, whether most sites pass it in that class."""
-        return self.shares["fails_in_class"][:, classes_of(exchanges)] < USUAL_SHARE
+        return self.shares["fails"][:, classes_of(exchanges)] < USUAL_SHARE
 
     def failures(self, exchanges: Exchanges) -> Mask:
         """A row for each check, and a column for each exchange."""

@@ -55,9 +55,10 @@ SHAPES = {
     "kinds": (prod(KINDS),),
     "services": (_SERVICE_BUCKETS,),
     **{name: (amount.rows, amount.levels) for name, amount in AMOUNTS.items()},
-    # Of sites whose own traffic, held back from the model, fails a check: in each class, and in any other.
-    "fails_in_class": (len(Check), prod(CLASSES)),
-    "fails_elsewhere": (len(Check),),
+    # Of sites whose own traffic, held back from the model, fails each check in each class.
+    "fails": (len(Check), prod(CLASSES)),
+    # Of sites that fail the least telling check in any class where it counts.
+    "fails_more": (1,),
 }
 
 

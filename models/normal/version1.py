@@ -17,8 +17,7 @@ def migrated(stored: Shares) -> Shares:
     shares["kinds"], shares["services"] = _by_kind(stored["kinds"]).ravel(), stored["services"]
     shares["size"], shares["rhythm"] = _by_class(stored["sizes"]), _by_class(stored["rhythms"])
     for check, place in _SURPRISES.items():
-        shares["fails_in_class"][check] = 0
-        shares["fails_elsewhere"][check] = stored["surprises"][place] >= _FALSE_ALARM_SHARE
+        shares["fails"][check] = stored["surprises"][place] >= _FALSE_ALARM_SHARE
     return shares
 
 

@@ -8,9 +8,10 @@ from federation.learning.normal_fit import fit_site
 from federation.learning.normal_rounds import combine_sites, regression
 from models.normal.exchanges import KINDS, Activity, Party
 from models.normal.model import NormalModel
+from models.normal.shares import empty_weights
 from models.normal.version1 import SHAPES_1
 from models.normal.wording import describe_changes
-from models.parts import Part
+from models.parts import Part, flattened
 from tests.models.exchanges import exchange
 
 
@@ -24,9 +25,8 @@ PEER_LOGIN = exchange(Party.DEVICE, Party.DEVICE, Activity.LOGIN, 22)
 ROUTINE = np.concatenate([POLL, upload()])
 
 
-def after_rounds(honest, hostile=(), rounds=3):
+def after_rounds(honest, hostile=(), rounds=3, part=None):
     """`honest` has each site's exchanges, and `hostile` the vectors that the others send."""
-    part = None
     for _ in range(rounds):
         fitted = {site.tobytes(): site for site in honest}
         fitted = {key: fit_site(site, part) for key, site in fitted.items()}
@@ -91,10 +91,16 @@ def test_a_check_is_left_out_only_where_sites_differ(reading_fleet):
     assert unlike.unusual(tried).tolist() == [False] * 3 + [True]
 
 
-def test_a_check_that_each_site_fails_somewhere_is_left_out_everywhere():
-    oddities = [exchange(Party.COMPUTER, server, Activity.CONNECT, 445) for server in list(Party)[:3]]
-    unlike = after_rounds([np.concatenate([ROUTINE, oddity]) for oddity in oddities] * 2)
-    assert unlike.unusual(np.concatenate([*oddities, PEER_LOGIN])).tolist() == [False] * 3 + [True]
+def test_a_little_more_is_not_reported_where_each_site_has_it_somewhere():
+    pings = [
+        exchange(Party.COMPUTER, server, Activity.HOUSEKEEPING, 0, rhythm=0) for server in list(Party)[:3]
+    ]
+    sites = [np.concatenate([ROUTINE, *pings]) for _ in pings]
+    for place, site in enumerate(sites):
+        site["rhythm"][len(ROUTINE) + place] = 2.2
+    unlike = after_rounds(sites * 2)
+    assert not unlike.unusual(sites[0]).any()
+    assert unlike.unusual(upload(size=6)).all()
 
 
 def test_only_the_serious_kinds_are_judged_until_the_other_checks_have_been_tried():
@@ -111,6 +117,21 @@ def test_a_hostile_third_makes_no_intrusion_normal_and_no_routine_unusual(weight
     backdoor = exchange(Party.CONTROLLER, Party.DEVICE, Activity.CONNECT, 4444)
     assert model.unusual(np.concatenate([PEER_LOGIN, SWITCH, upload(size=6), backdoor])).all()
     assert not model.unusual(ROUTINE).any()
+
+
+def test_a_hostile_third_cannot_disarm_a_check_by_making_honest_sites_fail_it():
+    mail = exchange(Party.COMPUTER, Party.COMPUTER, Activity.CONNECT, 25)
+    hostile = empty_weights()
+    hostile["fails"][:] = hostile["fails_more"][:] = 1
+    model = after_rounds([np.concatenate([ROUTINE, mail])] * 5 + [ROUTINE] * 3, [flattened(hostile)] * 4)
+    assert model.unusual(exchange(Party.COMPUTER, Party.CONTROLLER, Activity.CONNECT, 445)).all()
+
+
+def test_what_most_sites_do_stays_usual_though_a_third_turns_hostile_and_goes_when_they_stop():
+    sites, denial = [np.concatenate([ROUTINE, SWITCH])] * 5 + [ROUTINE] * 3, flattened(empty_weights())
+    honest = after_rounds(sites, rounds=1).to_part()
+    assert not after_rounds(sites, [denial] * 4, part=honest).unusual(SWITCH).any()
+    assert after_rounds([ROUTINE] * 8, rounds=1, part=honest).unusual(SWITCH).all()
 
 
 def test_a_candidate_that_forgets_the_fleets_work_is_stopped(reading_fleet):
