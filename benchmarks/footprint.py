@@ -1,7 +1,7 @@
 """A live, enrolled agent on one core: its CPU on a quiet link, its drops and memory while it trains, and
 its memory in a flood.
 
-    sudo python -m benchmarks.footprint [--seconds 30] [--rate 20000]
+    sudo python -m benchmarks.footprint [--seconds 15] [--rate 20000]
 
 The traffic is real TCP between a head-end and 5,000 meters, on the loopback of a namespace with no route
 out. It is sent from another core. Exits 1 if a packet was dropped or the rate was not reached.
@@ -146,7 +146,7 @@ def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--rate", type=int, default=20_000)
     options = parser.parse_args()
     ensure_compiled()

@@ -14,7 +14,7 @@ from runtime.settings import ConfigPath, Section, ServiceConfig, Share, default_
 class CaptureConfig(Section):
     interfaces: list[str] = Field(default=[])
     filter: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""  # any kind of space
-    buffer_mb: int = Field(16, ge=1, le=1024)  # in the kernel, for each interface
+    buffer_mb: int = Field(16, ge=8, le=1024)  # less would overflow before a stall is noticed
     evidence_mb: NonNegativeFloat = 0  # off, since packets hold readings and passwords
 
 
