@@ -136,7 +136,7 @@ class CaptureFiles:
         if not path.is_dir():
             return [self._described(path)]
         found = []
-        for member in sorted(filter(Path.is_file, path.rglob("*"))):
+        for member in sorted(filter(Path.is_file, path.rglob("*")), key=os.fspath):
             try:
                 found.append(self._described(member))
             except NotACapture as error:

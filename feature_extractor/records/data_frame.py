@@ -21,13 +21,19 @@ def frame_of(batch: RecordBatch) -> "pandas.DataFrame":
 
 def frame_by_time(batches: Iterable[RecordBatch]) -> "pandas.DataFrame":
     """Made a column at a time, so that it needs little more memory than it takes in the end."""
-    pieces: dict[str, list[NDArray[Any]]] = {name: [] for name in TABLE_COLUMNS}
+    # Small arrays, once freed, would stay with the process. One large block goes back to the system.
+    blocks, dtypes = {name: bytearray() for name in TABLE_COLUMNS}, {}
     for batch in batches:
-        for name, column in pieces.items():
-            column.append(_values(batch, name).copy())
-    order = _series("ts", np.concatenate(pieces["ts"])).argsort(kind="stable")
+        for name in TABLE_COLUMNS:
+            values = _values(batch, name)
+            blocks[name] += values.tobytes()
+            dtypes[name] = values.dtype
+    order = _series("ts", np.frombuffer(blocks["ts"], dtypes["ts"])).argsort(kind="stable")
     return _frame(
-        {name: _series(name, np.concatenate(pieces.pop(name)).take(order)) for name in TABLE_COLUMNS}
+        {
+            name: _series(name, np.frombuffer(blocks.pop(name), dtype).take(order))
+            for name, dtype in dtypes.items()
+        }
     )
 
 
