@@ -5,6 +5,7 @@ from pathlib import Path
 
 from feature_extractor.capture.files import is_capture
 from feature_extractor.errors import InputError
+from meterwatch.reading import load_packet_path
 
 
 def require_writable(path: Path) -> None:
@@ -12,5 +13,12 @@ def require_writable(path: Path) -> None:
         raise InputError(f"{path}: is a folder; name a file")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path}: its folder is missing or not writable")
-    if path.is_file() and is_capture(path):
+    refuse_capture(path)
+
+
+def refuse_capture(path: Path) -> None:
+    if not path.is_file():
+        return
+    load_packet_path()
+    if is_capture(path):
         raise InputError(f"{path} is a capture; name another file")

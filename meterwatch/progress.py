@@ -15,7 +15,7 @@ from typing import IO
 BYTES = "byte"
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_DRAWINGS = 1.0, 0.2
 _SECONDS_BEFORE_LINE, _MOST_SECONDS_BETWEEN_LINES = 2.0, 60.0
-_SECONDS_BEFORE_UNCOUNTED_LINE = 10.0  # so that bad input still gets just one line on a slow machine
+_SECONDS_BEFORE_UNCOUNTED_LINE = 5.0  # so that bad input still gets just one line on a slow machine
 _WIPE_LINE = b"\r\x1b[2K"
 
 _tasks: list["Task"] = []  # those under way, the innermost last

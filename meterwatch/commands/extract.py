@@ -9,12 +9,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from feature_extractor.capture.files import is_capture
 from feature_extractor.errors import InputError
 from feature_extractor.records import cells
 from feature_extractor.records.batch import RecordBatch
 from feature_extractor.records.export import Exporter, Format, header_of
 from feature_extractor.sensor import Sensor
+from meterwatch.output_files import refuse_capture
 from meterwatch.progress import bar_aside
 from meterwatch.reading import Reading
 
@@ -69,8 +69,8 @@ def extract(captures: list[Path], output: Path | None, style: Format, log: str, 
     """Write a row for each connection (with the 41 KDD features), each request to a device, or each host."""
     if output is not None and str(output) == "-":
         output = None
-    if output and output.is_file() and is_capture(output):
-        raise InputError(f"{output} is a capture; name another file for the records")
+    if output:
+        refuse_capture(output)
     if style == "kdd" and log != "connections":
         raise InputError(f"--format kdd is for connections only; write {log} as csv or jsonl")
     with Reading(captures, partial(_sensor_for, log), workers=workers) as reading:
