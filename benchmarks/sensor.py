@@ -123,10 +123,10 @@ def main() -> None:
             show("bulk, start-up subtracted", runs, start_up)
     for name in (name for name in RECORDED_HOURS if name in options.sections):
         runs = race(loads.recorded(name), options.repeats)
-        show(f"{name}: {runs['extract'].err.strip()}", runs)
+        show(f"{name}: {runs['extract'].err.splitlines()[-1]}", runs)
     if "real" in options.sections:
         runs = race(loads.merged(), options.repeats)
-        show(f"real captures: {runs['extract'].err.strip()}", runs)
+        show(f"real captures: {runs['extract'].err.splitlines()[-1]}", runs)
     if options.nfstream:
         path = loads.generated("meters")[0]
         warm(path)

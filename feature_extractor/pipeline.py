@@ -126,8 +126,8 @@ def _run_timer(state: Pipeline, records: Records) -> None:
 @hot_kernel
 def _track(state: Pipeline, records: Records, packet: Packet, data: Bytes) -> None:
     flows, now = state.flows, state.clock.now
-    index, key, second_of_tuple = table.look_up(flows, packet)
-    if index != NONE and table.is_superseded(flows.slots[index], packet):
+    index, side, key = table.look_up(flows, packet)
+    if index != NONE and table.is_superseded(flows.slots[index], side, packet):
         flows.slots[index].superseded = True
         unlist(flows, index)
         index = NONE
@@ -137,12 +137,12 @@ def _track(state: Pipeline, records: Records, packet: Packet, data: Bytes) -> No
             victim = table.victim(flows)
             state.totals.evicted += flows.slots[victim].queue != Wait.CLOSED
             _end(state, records, victim, Ending.EVICTED, now)
-        index = table.open_flow(flows, key, second_of_tuple, packet, now)
+        index = table.open_flow(flows, key, packet, now)
+        side = flows.slots[index].first_sender + 0
         stream.begin(state.streams, flows.slots[index], index)
     state.in_hand = index
     flow, payload = flows.slots[index], data[packet.at : packet.end]
     state.streams.protocols.log.ts = packet.ts
-    side = flow.first_sender + 0 if is_new else table.side_of(flow, packet)
     offset = table.count_packet(flows, index, side, packet, now)
     if is_icmp(packet.protocol):
         icmp.relate(flows, flow, is_new, packet, state.scratch, payload, now)
@@ -181,7 +181,7 @@ def _admit(state: Pipeline, records: Records, packet: Packet, data: Bytes) -> No
             announcements.read_skipped(state.announcements, packet, data[packet.at :], state.clock.now)
 
 
-@kernel
+@rare_kernel
 def _admit_datagram(state: Pipeline, records: Records, index: int) -> None:
     packet = state.datagram
     size = fragments.release(state.fragments, index, packet, state.reassembled)
@@ -189,6 +189,12 @@ def _admit_datagram(state: Pipeline, records: Records, index: int) -> None:
         state.totals.skipped[Skip.INCOMPLETE_FRAGMENT.value] -= packet.frames
         _decode(state, packet, state.reassembled[:size], after_ip_protocol(packet, packet.protocol))
         _admit(state, records, packet, state.reassembled[:size])
+
+
+@kernel
+def _fetch_flow(state: Pipeline, place: int) -> None:
+    packet = state.run[place]
+    packet.likely_slot = expect_slot(state.flows, packet.key)
 
 
 @kernel
@@ -200,7 +206,7 @@ def _decode_run(state: Pipeline, batch: FrameBatch) -> None:
         data = batch.data[frame.start : frame.start + frame.size]
         _decode(state, packet, data, after_link_type(packet, frame.link_type + 0))
     for place in range(_FETCH_AHEAD):
-        expect_slot(state.flows, state.run[place].key)
+        _fetch_flow(state, place)
 
 
 @kernel
@@ -208,7 +214,7 @@ def _admit_frame(state: Pipeline, records: Records, batch: FrameBatch, has_stray
     frame, place = batch.frames[batch.taken], batch.taken & (_RUN - 1)
     if place == 0:
         _decode_run(state, batch)
-    expect_slot(state.flows, state.run[(place + _FETCH_AHEAD) & (_RUN - 1)].key)
+    _fetch_flow(state, (place + _FETCH_AHEAD) & (_RUN - 1))
     batch.taken += 1
     state.totals.read += 1
     is_timed = frame.ts != NO_TIME and (state.final_only or not has_stray_time)

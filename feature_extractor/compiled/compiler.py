@@ -24,7 +24,10 @@ from feature_extractor.compiled.layout import layout
 
 _OPTIONS: dict[str, Any] = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
 _FOR_LINKER: dict[str, Any] = {"reloc": "pic", "codemodel": "small"}
-_INLINING_THRESHOLD = 1500  # six times LLVM's own: most kernels are small, and run for every packet
+_LLVM_OPTIONS = (
+    "-inline-threshold=1500",  # six times LLVM's own: most kernels are small, and run for every packet
+    "-disable-machine-licm",  # most loops run once, so what is moved out of them only takes up registers
+)
 types: Any = numba.types
 
 
@@ -105,9 +108,11 @@ def _machine(arguments: list[str]) -> Any:
 
 def compile_entries(machine: Any) -> bytes:
     module = _linked_entries()
+    for option in _LLVM_OPTIONS:
+        llvm.set_option("meterwatch", option)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.inlining_threshold = _INLINING_THRESHOLD
+    tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     return machine.emit_object(module)

@@ -96,6 +96,13 @@ def find(table: Any, key: int) -> int:
 
 
 @kernel
+def find_at(table: Any, key: int, likely: int) -> int:
+    """As `find`, but first in the slot that `expect_slot` gave, however long ago."""
+    slot = table.slots[likely]
+    return likely if slot.key == key and not slot.unlisted else find(table, key)
+
+
+@kernel
 def _replace_entry(buckets: NDArray[np.int32], key: int, old: int, new: int) -> None:
     """Either is 0 for an empty place. The buckets on the way count one more key that passed, or one fewer."""
     for step in range(0, len(buckets), _BUCKET):

@@ -1,7 +1,7 @@
 """Takes a frame through its headers, one decoder after another."""
 
 from feature_extractor.compiled.intrinsics import copy
-from feature_extractor.compiled.jit import kernel, rare_kernel
+from feature_extractor.compiled.jit import hot_kernel, kernel, rare_kernel
 from feature_extractor.compiled.layout import Bytes
 from feature_extractor.decode import ip, link, lowpan, transport, tunnels, wifi
 from feature_extractor.decode.packet import Layer, Packet, Skip, skip
@@ -91,7 +91,7 @@ def _is_mirrored_frame(packet: Packet, outer: Packet) -> bool:
     return is_sound and outer.target_port == TZSP_PORT
 
 
-@kernel
+@hot_kernel
 def decode(packet: Packet, outer: Packet, data: Bytes, layer: Layer) -> Layer:
     """Read down to the innermost TCP, UDP or ICMP header. Returns DECODED, SKIPPED or FRAGMENT.
 

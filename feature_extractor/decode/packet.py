@@ -3,7 +3,7 @@
 from enum import IntEnum, auto
 
 from feature_extractor.compiled.jit import kernel
-from feature_extractor.compiled.layout import Bool, Bytes, Int8, Int64
+from feature_extractor.compiled.layout import Bool, Bytes, Int8, Int32, Int64
 from feature_extractor.compiled.octets import i64, u32
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
@@ -86,7 +86,8 @@ class Packet:
     end: Int64  # where the headers say the packet ends, which may be past what was captured
     layer: Int8  # where decoding ended
     skip: Int8
-    key: Int64  # in the flow table
+    likely_slot: Int32  # in the flow table
+    key: Int64
     network: Int64  # a digest of the VLANs and virtual networks it travelled in
     link_source: Int64  # hardware addresses, where the link has them
     link_target: Int64
@@ -113,8 +114,11 @@ def skip(packet: Packet, reason: Skip) -> Layer:
 @kernel
 def lacks(packet: Packet, data: Bytes, size: int) -> bool:
     """True, with the reason noted, unless `size` more bytes are there to read."""
-    packet.skip = Skip.MALFORMED_HEADER if packet.at + size > packet.end else Skip.HEADER_CUT_SHORT
-    return packet.at + size > min(packet.end, len(data))
+    end = packet.at + size
+    if end <= packet.end and end <= len(data):
+        return False
+    packet.skip = Skip.MALFORMED_HEADER if end > packet.end else Skip.HEADER_CUT_SHORT
+    return True
 
 
 @kernel

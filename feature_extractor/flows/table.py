@@ -3,10 +3,20 @@
 from enum import IntEnum
 from typing import Annotated
 
-from feature_extractor.compiled.intrinsics import copy, mix
-from feature_extractor.compiled.jit import kernel
+from feature_extractor.compiled.intrinsics import copy, mix, prefetch
+from feature_extractor.compiled.jit import hot_kernel, kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Int32, Int64
-from feature_extractor.compiled.table import Queue, Table, dequeue, enqueue, expect, find, insert, remove
+from feature_extractor.compiled.table import (
+    Queue,
+    Table,
+    dequeue,
+    enqueue,
+    expect,
+    find,
+    find_at,
+    insert,
+    remove,
+)
 from feature_extractor.decode.packet import (
     ACK,
     SYN,
@@ -79,7 +89,7 @@ def expect_packet(flows: FlowTable, packet: Packet) -> None:
 
 
 @kernel
-def side_of(flow: Flow, packet: Packet) -> int:
+def _side_of(flow: Flow, packet: Packet) -> int:
     originator = flow.ends[ORIGINATOR]
     if originator.port != packet.source_port or not same_address(originator.address, packet.source):
         return RESPONDER
@@ -93,25 +103,25 @@ def _network_tag(packet: Packet) -> int:
 
 
 @kernel
-def look_up(flows: FlowTable, packet: Packet) -> tuple[int, int, bool]:
-    """The packet's flow, or NONE; the key for a new one; and whether that would be a second of its tuple.
+def look_up(flows: FlowTable, packet: Packet) -> tuple[int, int, int]:
+    """The packet's flow, or NONE; the side that sent it; and the key for a new flow.
 
-    A reply may come back on another VLAN. But the same end heard on two VLANs is two connections.
+    A reply may come back on another VLAN. But the same end heard on two VLANs is two connections, and the
+    second has another key than the packet's.
     """
-    key = packet.key
-    index, clash = find(flows, key), False
+    index, side, clash = find_at(flows, packet.key, packet.likely_slot + 0), ORIGINATOR, False
     if index != NONE:
-        flow = flows.slots[index]
-        sender = flow.ends[side_of(flow, packet)]
+        side = _side_of(flows.slots[index], packet)
+        sender = flows.slots[index].ends[side]
         if sender.network == _network_tag(packet):
-            return index, key, False
+            return index, side, packet.key
         clash = sender.packets > 0
     if clash or flows.seconds_of_tuple:
-        second_key = mix(flows.secret, key, packet.network)
+        second_key = mix(flows.secret, packet.key, packet.network)
         second = find(flows, second_key)
         if clash or second != NONE:
-            return second, second_key, True
-    return index, key, False
+            return second, _side_of(flows.slots[second], packet), second_key
+    return index, side, packet.key
 
 
 @kernel
@@ -137,8 +147,9 @@ def _first_sender(packet: Packet) -> int:
 
 
 @kernel
-def open_flow(flows: FlowTable, key: int, second_of_tuple: bool, packet: Packet, now: int) -> int:
-    index = insert(flows, key)
+def open_flow(flows: FlowTable, key: int, packet: Packet, now: int) -> int:
+    index, second_of_tuple = insert(flows, key), key != packet.key
+    prefetch(flows.slots, flows.free or flows.high_water + 1)  # for the next
     flow = flows.slots[index]
     flows.opened += 1
     flows.seconds_of_tuple += second_of_tuple
@@ -164,7 +175,7 @@ def _is_first_answer(flow: Flow, side: int, packet: Packet) -> bool:
     return sender.sent_syn and not sender.sent_ack and packet.tcp_flags & (SYN | ACK) == ACK
 
 
-@kernel
+@hot_kernel
 def count_packet(flows: FlowTable, index: int, side: int, packet: Packet, now: int) -> int:
     """Add a packet to its flow, and return the stream offset of its payload."""
     flow = flows.slots[index]
@@ -225,11 +236,11 @@ def _is_answered_query(flow: Flow) -> bool:
 
 
 @kernel
-def is_superseded(flow: Flow, packet: Packet) -> bool:
+def is_superseded(flow: Flow, side: int, packet: Packet) -> bool:
     """Whether this packet opens another connection on the flow's ports."""
     if packet.protocol == TCP:
-        return packet.tcp_flags & (SYN | ACK) == SYN and tcp.starts_anew(flow, side_of(flow, packet), packet)
-    return flow.queue == Wait.CLOSED and side_of(flow, packet) == ORIGINATOR
+        return packet.tcp_flags & (SYN | ACK) == SYN and tcp.starts_anew(flow, side, packet)
+    return flow.queue == Wait.CLOSED and side == ORIGINATOR
 
 
 @kernel

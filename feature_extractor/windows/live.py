@@ -17,7 +17,7 @@ from feature_extractor.columns import SCOPES, SPANS, Features
 from feature_extractor.compiled.intrinsics import accumulate, clear, mix, prefetch, scale
 from feature_extractor.compiled.jit import kernel, rare_kernel
 from feature_extractor.compiled.layout import NONE, SECOND, Bool, Float32, Int8, Int32, Int64
-from feature_extractor.compiled.table import Cache, CacheSlot, admit, expect, expect_slot, find, keep
+from feature_extractor.compiled.table import Cache, CacheSlot, admit, expect, expect_slot, find_at, keep
 from feature_extractor.content.greetings import count_families
 from feature_extractor.decode.packet import is_icmp
 from feature_extractor.flows import outcome
@@ -97,9 +97,8 @@ def _unit(then: int, now: int, span: int) -> float:
 
 @rare_kernel
 def _renewed(live: LiveWindows, update: Update, scope: int) -> Activity:
-    key, index, era = update.keys[scope], update.likely_slots[scope] + 0, update.now >> _ERA_BITS
-    if live.slots[index].key != key:
-        index = find(live, key)
+    key, era = update.keys[scope], update.now >> _ERA_BITS
+    index = find_at(live, key, update.likely_slots[scope] + 0)
     if index == NONE:
         activity = live.slots[admit(live, key)]
         activity.era = era
