@@ -6,7 +6,7 @@ from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols import spools
 from feature_extractor.protocols.dlms import ciphering, opening, requests, responses, services, tags
 from feature_extractor.protocols.dlms.association import Dlms, meter_of, select
-from feature_extractor.protocols.dlms.requests import AARQ, NO_INVOKE_ID
+from feature_extractor.protocols.dlms.requests import NO_INVOKE_ID
 from feature_extractor.protocols.dlms.tags import EITHER, NOTIFICATION, REQUEST
 from feature_extractor.protocols.encoding import length, number, peek
 from feature_extractor.protocols.log import Log, digest, waiting
@@ -26,7 +26,7 @@ def _read_plain(dlms: Dlms, log: Log, flow: Flow, apdu: Bytes, size: int) -> boo
     role = tags.ROLE_OF[tag]
     association = select(dlms, log, flow, side if role == REQUEST else 1 - side)
     flow.session.client, flow.session.knows_client = association.client_side, True
-    if tag in (AARQ, tags.AARE):
+    if tag in (tags.AARQ, tags.AARE):
         return opening.read(dlms, log, flow, apdu, size)
     if tag == tags.RELEASE:
         association.invoke_id = NO_INVOKE_ID

@@ -107,7 +107,7 @@ def _guess_role(dlms: Dlms, log: Log, flow: Flow, title: Bytes, size: int) -> in
     look_up_meter(dlms, log, flow, association, mix(1, receiver.low, association.client + 0))
     key = _first_words_key(dlms, log, flow, side)
     row = ask(log, flow, side, key, Action.OTHER, dlms.message.size)
-    row.code, row.object, row.hidden, row.ciphered = hidden.ANY_SERVICE, size, True, True
+    row.code, row.object, row.hidden, row.ciphered = tags.ANY_SERVICE, size, True, True
     log.requests.slots[waiting(log, key)].provisional = True
     return EITHER
 

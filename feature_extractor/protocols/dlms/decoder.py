@@ -10,14 +10,6 @@ from feature_extractor.decode.packet import TCP, UDP
 from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols.dlms import apdu, hdlc, tags
 from feature_extractor.protocols.dlms.association import RECENT_FRAMES, Connection, Dlms, expect_meter
-from feature_extractor.protocols.dlms.requests import (
-    ACTION,
-    GET,
-    SET,
-    SHORT_READ,
-    SHORT_WRITE,
-    UNCONFIRMED_WRITE,
-)
 from feature_extractor.protocols.encoding import peek
 from feature_extractor.protocols.interface import FILLER, IMPOSSIBLE, MISSING, Decoder
 from feature_extractor.protocols.log import Log, digest
@@ -110,9 +102,9 @@ def read_frame(dlms: Dlms, log: Log, flow: Flow, side: int, frame: Bytes, size: 
 
 def object_text(row: Any) -> str:
     """A logical name with its attribute or method, or a short name."""
-    if row["code"] in (SHORT_READ, SHORT_WRITE, UNCONFIRMED_WRITE):
+    if row["code"] in (tags.SHORT_READ, tags.SHORT_WRITE, tags.UNCONFIRMED_WRITE):
         return f"0x{row['object']:04X}"
-    if row["code"] not in (GET, SET, ACTION):
+    if row["code"] not in (tags.GET, tags.SET, tags.ACTION):
         return ""
     *name, member = int(row["object"]).to_bytes(7)
     return f"{'.'.join(map(str, name))}:{member}"

@@ -5,11 +5,11 @@ from feature_extractor.compiled.layout import NONE
 from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols.dlms import requests
 from feature_extractor.protocols.dlms.association import LARGEST_READ, Association, Dlms, current, meter_of
-from feature_extractor.protocols.dlms.requests import ACTION, GET, NO_INVOKE_ID, SET
+from feature_extractor.protocols.dlms.requests import NO_INVOKE_ID
+from feature_extractor.protocols.dlms.tags import ACTION, ANY_SERVICE, GET, SET
 from feature_extractor.protocols.log import Log, row_at, waiting
 from feature_extractor.protocols.operation import Action, Operation, Outcome, Refusal
 
-ANY_SERVICE = 0xDB  # general ciphering hides which it is
 _SMALLEST_CHANGE = 12  # anything shorter asks for the next block of an answer
 _PLAIN_GET = 13  # also an action with no parameter
 _SELECTIVE_GET = 33  # at least: by entry

@@ -6,7 +6,8 @@ from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols.dlms import ciphering, counters, requests
 from feature_extractor.protocols.dlms.association import Dlms, current, note_title
 from feature_extractor.protocols.dlms.counters import CLIENT, DEDICATED, METER, SECURITY_HEADER
-from feature_extractor.protocols.dlms.requests import AARQ, NO_INVOKE_ID
+from feature_extractor.protocols.dlms.requests import NO_INVOKE_ID
+from feature_extractor.protocols.dlms.tags import AARQ
 from feature_extractor.protocols.encoding import Span, contents, element, last_byte, length, peek
 from feature_extractor.protocols.log import Log, digest, outcome_of, waiting
 from feature_extractor.protocols.meters import one_more, remember, was_seen

@@ -6,6 +6,7 @@ from feature_extractor.compiled.layout import NONE
 from feature_extractor.decode.packet import TCP, is_group_address
 from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols.dlms.association import Association, Dlms, current, is_anonymous, meter_of
+from feature_extractor.protocols.dlms.tags import AARQ, GET, SET
 from feature_extractor.protocols.log import (
     Log,
     ask,
@@ -20,9 +21,6 @@ from feature_extractor.protocols.log import (
 from feature_extractor.protocols.meters import accept_terms, hear, is_in_first_poll, note_poll, one_more
 from feature_extractor.protocols.operation import Action, Anomaly, Operation, Outcome, Refusal
 
-GET, SET, ACTION, ACCESS = 0xC0, 0xC1, 0xC3, 0xD9
-SHORT_READ, SHORT_WRITE, UNCONFIRMED_WRITE = 0x05, 0x06, 0x16
-AARQ = 0x60
 # An invoke id has four bits. These stand for one where a request has none, or it is ciphered.
 NO_INVOKE_ID, _HELD = 16, 17
 NEEDS_SCRIPT = -1  # in a row's `detail`: it set the time of a schedule whose script has not been seen

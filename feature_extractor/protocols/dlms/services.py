@@ -5,16 +5,8 @@ from feature_extractor.compiled.layout import NONE, Bytes
 from feature_extractor.flows.flow import Flow
 from feature_extractor.protocols.dlms import cosem, requests
 from feature_extractor.protocols.dlms.association import Association, Dlms, current, meter_of
-from feature_extractor.protocols.dlms.requests import (
-    ACCESS,
-    ACTION,
-    GET,
-    NEEDS_SCRIPT,
-    NO_INVOKE_ID,
-    SET,
-    SHORT_READ,
-    UNCONFIRMED_WRITE,
-)
+from feature_extractor.protocols.dlms.requests import NEEDS_SCRIPT, NO_INVOKE_ID
+from feature_extractor.protocols.dlms.tags import ACCESS, ACTION, GET, SET, SHORT_READ, UNCONFIRMED_WRITE
 from feature_extractor.protocols.encoding import after_value, length, number, peek
 from feature_extractor.protocols.log import Log, finish, row_at, waiting
 from feature_extractor.protocols.operation import Action, Operation
