@@ -12,7 +12,6 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import callconv, cgutils, codegen, itanium_mangler
-from numba.cpython import slicing
 from numba.extending import lower_builtin
 
 _ODDS_OF_A_FAULT = [1, 1 << 20]
@@ -104,6 +103,11 @@ def simplify_faults() -> None:
 def simplify_slices() -> None:
     """The same slices in a quarter of the instructions, by leaving negative bounds to a branch."""
 
+    def from_start(builder: Any, bound: Any, length: Any) -> Any:
+        from_end = builder.add(bound, length)
+        from_end = builder.select(cgutils.is_neg_int(builder, from_end), length.type(0), from_end)
+        return builder.select(cgutils.is_neg_int(builder, bound), from_end, bound)
+
     @lower_builtin(operator.getitem, types.Array, types.slice2_type)
     def part(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind, result = signature.args[0], context.make_array(signature.return_type)(context, builder)
@@ -115,7 +119,9 @@ def simplify_slices() -> None:
         with cgutils.if_unlikely(
             builder, cgutils.is_neg_int(builder, builder.or_(bounds.start, bounds.stop))
         ):
-            slicing.fix_slice(builder, bounds, length)
+            bounds.start, bounds.stop = (
+                from_start(builder, at, length) for at in (bounds.start, bounds.stop)
+            )
         # Neither is negative now. These signs let LLVM drop the comparison with a bound that was left out.
         stop = builder.select(builder.icmp_signed("<", bounds.stop, length), bounds.stop, length)
         start = builder.select(builder.icmp_unsigned("<", bounds.start, stop), bounds.start, stop)

@@ -120,10 +120,16 @@ def _list(table: Any, index: int) -> None:
     _replace_entry(table.buckets[: table.last_bucket + _BUCKET], key, NONE + 0, _tag(key) | index)
 
 
+@kernel
+def _empty(buckets: NDArray[np.int32]) -> None:
+    """Apart, so that it is compiled once and not for each kind of table."""
+    buckets[:] = 0
+
+
 @rare_kernel
 def _double_buckets(table: Any) -> None:
     """Only when no slot below `high_water` is free."""
-    table.buckets[: table.last_bucket + _BUCKET] = 0
+    _empty(table.buckets[: table.last_bucket + _BUCKET])
     table.last_bucket = 2 * table.last_bucket + _BUCKET
     for index in range(1, table.high_water + 1):
         if not table.slots[index].unlisted:
