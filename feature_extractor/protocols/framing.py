@@ -117,6 +117,11 @@ def _read_frames(protocols: Protocols, flow: Flow, side: int, data: Bytes, is_cu
         at, direction.to_skip = at + direction.to_skip, 0
         head, earlier = data[at:], 0
         if spools.is_spooling(flow, side, FRAME):
+            if spools.was_given_up(pool, flow, side, FRAME):  # to keep its tail would cost another its head
+                direction.adrift = True
+                spools.release(pool, flow, side, FRAME)
+                at = _next_frame(protocols, flow, data, at, 1 << flow.session.app_protocol)
+                continue
             spool = spools.append(pool, flow, side, FRAME, head, len(head))
             head, earlier = spool.data[: spool.held], spool.size - len(head)
         size = dispatch.frame_size(flow, head)

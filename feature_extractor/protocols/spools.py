@@ -36,6 +36,12 @@ def is_spooling(flow: Flow, side: int, level: int) -> bool:
 
 
 @rare_kernel
+def was_given_up(spools: Spools, flow: Flow, side: int, level: int) -> bool:
+    """Of a message that is being spooled: whether its pieces so far had to make room for others."""
+    return find(spools, _key(flow, side, level)) == NONE
+
+
+@rare_kernel
 def append(spools: Spools, flow: Flow, side: int, level: int, piece: Bytes, size: int) -> Spool:
     """`piece` is what was captured of `size` bytes."""
     direction, spool = (

@@ -18,7 +18,7 @@ def test_only_the_messages_that_find_no_room_are_lost_and_nobody_is_blamed(tmp_p
             session.segment(CLIENT, ACK, piece)
     logged = Logged.on(wire, tmp_path)
     assert logged.lines.count("control coil 2: unknown") == MOST_IN_PIECES + too_many
-    assert MOST_IN_PIECES - 1 <= logged.lines.count("control coil 1: unknown") <= MOST_IN_PIECES
+    assert logged.lines.count("control coil 1: unknown") == MOST_IN_PIECES
     assert logged.malformed == logged.totals.faults == 0
 
 
