@@ -11,6 +11,7 @@ from sqlalchemy import Connection, insert, update
 from benchmarks.inventory_data import HEAD_END, WAVE_SECONDS, fill_inventory, wave_size
 from benchmarks.light_gateway import scan
 from coordinator.incidents.intake import store_incidents
+from coordinator.store.bulk import insert_rows
 from coordinator.store.database import Database
 from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.incidents import IncidentRow
@@ -88,6 +89,7 @@ def made_up_events(seed: int, gateways: int, at: float, count: int) -> list[dict
             "client_ip": f"172.20.0.{1 + gateway % 3}",
             "meter_ip": f"10.{gateway // 250}.{gateway % 250}.{chance.randrange(1, 255)}",
             "meters": int(chance.paretovariate(3)),
+            "summed": True,
         }
         for place, action in enumerate(actions)
     ]
@@ -103,7 +105,7 @@ def fill(database: Database, incidents: int, gateways: int, rounds: int, now: fl
         at = now - 30 * DAY * (1 - (done + size) / incidents)
         with database.write() as connection:
             store_incidents(connection, made_up_reports(done, range(gateways), at, size), at)
-            connection.execute(insert(MeterEvent), made_up_events(done, gateways, at, size))
+            insert_rows(connection, MeterEvent, made_up_events(done, gateways, at, size))
             if done < 0.95 * incidents:
                 connection.execute(
                     update(IncidentRow).where(IncidentRow.number > done).values(status="closed")

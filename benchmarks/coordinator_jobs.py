@@ -1,6 +1,6 @@
 """Times the coordinator's commands, exports, pages and upkeep on stores of several sizes.
 
-    python -m benchmarks.coordinator_jobs [--postgres] [--sizes 500 10000 100000] [--only backup csv]
+    python -m benchmarks.coordinator_jobs [--postgres] [--sizes 500 5000 50000] [--only backup csv]
 
 A store of size N holds N incidents, N meter events, N assets and 5 N operations, from 240 gateways.
 Each cell is the seconds that the job took, those of CPU without PostgreSQL's, and its process's peak memory.
@@ -167,7 +167,7 @@ def filled_fleet(stack: ExitStack, size: int, postgres: bool) -> LocalFleet:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--postgres", action="store_true")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[500, 10_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000, 50_000])
     parser.add_argument("--only", nargs="+", default=[""], help="jobs with one of these in their titles")
     options = parser.parse_args()
     costs = defaultdict(list)

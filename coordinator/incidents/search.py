@@ -2,14 +2,27 @@
 
 A database cannot know whether a filter is rare or common among recent incidents, and a wrong guess reads the
 whole table. So we first walk a short way back in time, which fills a page if matches are common. If it does
-not, the index that gives fewest rows is read, or the walk goes on if each gives many.
+not, the index that gives fewest rows is read, or the walk goes on if each gives many. That walk leaps
+over a flood of incidents that have another status or signature.
 """
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, Row, Select, false, select, tuple_, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    false,
+    func,
+    literal,
+    select,
+    tuple_,
+    union,
+    union_all,
+)
 from sqlalchemy.sql.operators import between_op
 
 from coordinator.incidents.filters import Criteria, IncidentFilter, KeyRange, criteria_of, within
@@ -17,7 +30,7 @@ from coordinator.incidents.reports import StoredIncident, load_incidents
 from coordinator.store.addresses import gaps
 from coordinator.store.index_hints import UNINDEXED, count_up_to, prefer_indexes, walk
 from coordinator.store.paging import Limit, Page, page_of
-from coordinator.store.tables.incidents import Figure, IncidentRow
+from coordinator.store.tables.incidents import Figure, IncidentRow, Signature
 
 # In rows. With these, each filter of benchmarks.console stays within 100 ms on a million incidents.
 SHORT_WALK = 3000
@@ -84,7 +97,34 @@ class Search:
             return found
         if narrowest := self._narrowest(lookups, span):
             return self._read(narrowest, span, filters, limit)
-        return self._walk([*span, *filters], limit)
+        found, rest = self._leap(span, filters, limit)
+        return (
+            found if len(found) == limit else found + self._walk([*rest, *span, *filters], limit - len(found))
+        )
+
+    def _leap(self, span: _Conditions, filters: _Conditions, limit: int) -> tuple[list[Match], _Conditions]:
+        """Reads the index of signatures back to the time at which one of them has filled a page.
+
+        Returns the matches since then, and what is left to search.
+        """
+        row, criteria = IncidentRow, self.criteria
+        if not (isinstance(criteria.signatures, list) and criteria.signatures):
+            return [], []
+        wanted = Signature.id.in_(criteria.signatures)
+        pairs = union_all(
+            *(select(literal(each).label("status"), Signature.id).where(wanted) for each in criteria.statuses)
+        ).cte("pairs")
+        pairs = pairs.prefix_with("MATERIALIZED")
+        of_pair = (row.status == pairs.c.status) & (row.signature == pairs.c.id)
+        depth = min(limit, MOST_FROM_INDEX // (len(criteria.signatures) * len(criteria.statuses)))
+        filled_at = select(row.time).where(of_pair, *span).order_by(row.time.desc()).offset(depth).limit(1)
+        reach = self._connection.scalar(select(func.max(filled_at.scalar_subquery())).select_from(pairs))
+        if reach is None:
+            return [], []
+        # As a column, since a time that the database can see would tempt it to walk after all.
+        starts = select(pairs, literal(reach).label("time")).cte("starts").prefix_with("MATERIALIZED")
+        since = (row.status == starts.c.status) & (row.signature == starts.c.id) & (row.time >= starts.c.time)
+        return self._read([since], span, filters, limit), [row.time < reach]
 
     def _end_of_short_walk(self, span: _Conditions) -> float | None:
         """None if there is nothing beyond it."""
@@ -133,9 +173,7 @@ def _lookups(criteria: Criteria, skipped_sources: Collection[bytes]) -> Iterator
         return [within(row.source, part) for part in (parts if 0 < len(parts) <= _MOST_GAPS else [keys])]
 
     by_figure = [(Figure.figure == figure) & (Figure.incident == row.number) for figure in criteria.figures]
-    if criteria.number is None:
-        yield from ([condition] for condition in by_figure)
-    else:
+    if criteria.number is not None:
         yield [row.number == criteria.number, *by_figure]
     if criteria.assignee:
         yield [row.assignee == criteria.assignee]
@@ -149,6 +187,8 @@ def _lookups(criteria: Criteria, skipped_sources: Collection[bytes]) -> Iterator
     yield from ([row.agent_id.in_(gateways)] for gateways in criteria.gateways)
     if criteria.by_signature:
         yield [criteria.of_signature(row)]
+    if criteria.number is None:  # last, as they are the slowest to count
+        yield from ([condition] for condition in by_figure)
 
 
 def _meets_all(keys: KeyRange, others: list[KeyRange]) -> bool:

@@ -90,8 +90,8 @@ FILTERS = [
 
 @pytest.mark.parametrize(
     ("short_walk", "most_from_index"),
-    [(100, 100), (3, 100), (3, 3)],
-    ids=["a walk by time", "a short walk, then an index", "a short walk, then a long one"],
+    [(100, 100), (3, 100), (3, 3), (3, 20)],
+    ids=["a walk by time", "a short walk, then an index", "a short walk, then a long one", "a longer leap"],
 )
 def test_filters_and_pages_give_what_a_plain_scan_does(
     store, history, monkeypatch, short_walk, most_from_index

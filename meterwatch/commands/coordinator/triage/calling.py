@@ -3,10 +3,10 @@
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -65,11 +65,10 @@ def print_list(
             _print_json_lines(islice(items, limit))
         else:
             names = columns.split()
-            rows = [
-                [_cell(name, getattr(item, name)) for name in names]
-                for item in _counted(islice(items, limit))
-            ]
-            _print_table([names, *rows])
+            listed = _counted(islice(items, limit))
+            _print_table(
+                chain([names], ([_cell(name, getattr(item, name)) for name in names] for item in listed))
+            )
         if next(items, None):
             print(f"There are more than {limit:,}: use --limit.", file=sys.stderr)
 
@@ -115,6 +114,11 @@ def _cell(name: str, value: Any) -> str:
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
 
 
-def _print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sys.stdout.writelines("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+def _print_table(rows: Iterable[list[str]]) -> None:
+    """All must wait until the widths are known: as lines, since separate cells take five times the memory."""
+    lines, widths = [], [0]
+    for row in rows:
+        lines.append("\t".join(row))
+        widths = list(map(max, zip_longest(widths, map(len, row), fillvalue=0)))
+    for line in lines:
+        sys.stdout.write("  ".join(map(str.ljust, line.split("\t"), widths)).rstrip() + "\n")
