@@ -1,53 +1,64 @@
-"""Quiet intrusions that were written without sight of the detector, and on which it is scored.
+"""Quiet intrusions on a grid site, written by a model that had not seen the detector.
 
-Each acts on a grid site from a given time, is over within eight hours, and returns the host that an
-operator should be told about. Tuning the detector on them would make its score meaningless.
+They follow public incident reports and ATT&CK for ICS, as recalled. Each begins at `at`, is over within
+eight hours, and returns the host that an operator should be told about.
 """
 
-import base64
-import struct
 from collections.abc import Iterator
+from functools import partial
 
 from lab.composed import dlms, dnp3, modbus, mqtt
-from lab.composed.grid_site import HOUR, GridSite, Station
+from lab.composed.grid_site import CONTROL_PORTS, DLMS_PORT, HOUR, HTTPS_PORT, SSH_PORT, GridSite, Station
 from lab.composed.quiet_intrusions import Intrusion
 from lab.composed.wire import CLIENT, SERVER, Host, Session
 
-_DNS, _HTTP, _RPC, _SMB, _REMOTE_DESKTOP, _WINRM = 53, 80, 135, 445, 3389, 5985
-_ECHO_REQUEST, _ECHO_REPLY = 8, 0
-_DNP3_DISABLE_UNSOLICITED, _DNP3_STOP_APPLICATION = 21, 18
-_IEC104_MEASUREMENT_PARAMETER = 112
-_DLMS_TRANSFER_KEY, _DLMS_CHANGE_SECRET, _DLMS_DISCONNECT = 2, 2, 1  # methods, each of its own class
+TELNET_PORT, DNS_PORT, HTTP_PORT, SMB_PORT, RDP_PORT = 23, 53, 80, 445, 3389
+DATABASE_PORT, SHELL_PORT, OTHER_HTTPS_PORT = 5432, 4444, 8443
+LOAD_PROFILE = 7, "1.0.99.1.0.255"
+IMAGE_INITIATE, IMAGE_BLOCK, IMAGE_VERIFY, IMAGE_ACTIVATE = 1, 2, 3, 4
+DISCONNECT = 1
 
 
-def _moments(site: GridSite, at: float, gap: float, count: int) -> Iterator[float]:
-    """From `at` on, with gaps of a half to one and a half times `gap`."""
-    for _ in range(count):
-        yield at
-        at += gap * site.random.uniform(0.5, 1.5)
+def _moments(site: GridSite, at: float, count: int, shortest: float, longest: float) -> Iterator[float]:
+    """`count` uneven moments from `at`, over a span of between `shortest` and `longest`."""
+    step = site.spread(shortest, longest) / count
+    for number in range(count):
+        yield at + step * (number + site.random.uniform(0, 0.5) * bool(number))
+
+
+def _paced(
+    site: GridSite, at: float, hosts: list[Host], shortest: float, longest: float
+) -> Iterator[tuple[float, Host]]:
+    return zip(_moments(site, at, len(hosts), shortest, longest), hosts, strict=True)
 
 
 def _some(site: GridSite, hosts: list[Host], fewest: int, most: int) -> list[Host]:
     return site.random.sample(hosts, min(len(hosts), site.count(fewest, most)))
 
 
-def _office_computer(site: GridSite) -> Host:
-    return site.random.choice([site.admin, *site.workstations])
+def _plugged_in(site: GridSite, at: float) -> Host:
+    host = site.host()
+    site.claim(at, host)
+    return host
 
 
-def _master_connects(site: GridSite, at: float, outstation: Host) -> tuple[Session, Station]:
-    station = Station(site.control_protocol)
-    session = Session(site, at, site.master, outstation, station.port).open()
-    session.talk(*station.start())
-    return session, station
+def _office_host(site: GridSite) -> Host:
+    return site.random.choice([site.admin, site.server, *site.workstations])
 
 
-def _operate(station: Station, point: int, close: bool) -> dlms.Turns:
-    if station.protocol == "modbus":
-        return station.modbus.exchange(modbus.write_coil(point, on=close))
-    if station.protocol == "iec104":
-        return station.iec104.switch(point, on=close)
-    return station.dnp3.switch(point, close=close)
+def _head_end_visit(site: GridSite, at: float, meter: Host, *apdus: bytes) -> None:
+    site.visit(at, site.head_end, meter, *apdus, called_in=site.meters_call_in)
+
+
+def _image_transfer(site: GridSite, blocks: int) -> list[bytes]:
+    requests = [dlms.action(dlms.IMAGE, IMAGE_INITIATE, bytes(12))]
+    requests += [dlms.action(dlms.IMAGE, IMAGE_BLOCK, site.random.randbytes(200)) for _ in range(blocks)]
+    requests += [dlms.action(dlms.IMAGE, IMAGE_VERIFY), dlms.action(dlms.IMAGE, IMAGE_ACTIVATE)]
+    return [apdu for request in requests for apdu in (request, dlms.DONE)]
+
+
+def _trip(station: Station, points: range) -> dlms.Turns:
+    return station.poll() + [turn for point in points for turn in station.switch(point)]
 
 
 def _set_point(station: Station, point: int, value: int) -> dlms.Turns:
@@ -55,220 +66,287 @@ def _set_point(station: Station, point: int, value: int) -> dlms.Turns:
         return station.modbus.exchange(modbus.write_registers(point, value))
     if station.protocol == "iec104":
         return station.iec104.set_point(point, value)
-    analog_output = struct.pack("<3BHHhB", 41, 2, 0x28, 1, point, value, 0)
+    analog_output = bytes((41, 2, 0x17, 1, point)) + value.to_bytes(2, "little") + b"\x00"
     return station.dnp3.ask(dnp3.DIRECT_OPERATE, analog_output, analog_output)
 
 
-def _stop_reporting(station: Station) -> dlms.Turns:
-    if station.protocol == "modbus":
-        listen_only = struct.pack("!BHH", 8, 4, 0)
-        return station.modbus.exchange((listen_only, b""))
-    if station.protocol == "iec104":
-        unreachable_threshold = struct.pack("<fB", 1e9, 1)
-        return station.iec104.command(_IEC104_MEASUREMENT_PARAMETER, 1, unreachable_threshold)
-    event_classes, every_application = bytes.fromhex("3c0206 3c0306 3c0406"), bytes.fromhex("5a0106")
-    turns = station.dnp3.ask(_DNP3_DISABLE_UNSOLICITED, event_classes)
-    return turns + station.dnp3.ask(_DNP3_STOP_APPLICATION, every_application)
+# Misuse of the control protocol
 
 
-def _dns_text_lookup(site: GridSite, domain: bytes, labels: int) -> tuple[bytes, bytes]:
-    """A query that carries data in its name, and an answer that carries some back."""
-    data = [base64.b32encode(site.random.randbytes(35)).lower() for _ in range(labels)]
-    name = b"".join(bytes((len(label),)) + label for label in (*data, domain, b"example", b""))
-    number, question = site.random.getrandbits(16), name + struct.pack("!HH", 16, 1)
-    orders = base64.b64encode(site.random.randbytes(site.count(6, 120)))
-    record = struct.pack("!3HIHB", 0xC00C, 16, 1, 0, len(orders) + 1, len(orders)) + orders
-    return (
-        struct.pack("!6H", number, 0x0100, 1, 0, 0, 0) + question,
-        struct.pack("!6H", number, 0x8180, 1, 1, 0, 0) + question + record,
-    )
+def rogue_master_trips_breakers(site: GridSite, at: float) -> Host:
+    """A new host reads outstations and then operates their points, as Industroyer did."""
+    rogue = _plugged_in(site, at)
+    for when, outstation in _paced(site, at + 30, _some(site, site.outstations, 1, 5), 120, HOUR):
+        site.command(when, rogue, outstation, partial(_trip, points=range(1, 1 + site.count(1, 8))))
+    return rogue
 
 
-def breakers_opened_by_hand(site: GridSite, at: float) -> Host:
-    """Ukraine, 2015: someone at the operators' own screen works through the substations."""
-    gap = site.spread(15, 120)
-    for outstation in _some(site, site.outstations, 2, 6):
-        session, station = _master_connects(site, at, outstation)
-        for point in range(1, site.count(4, 9) + 1):
-            session.talk(*_operate(station, point, close=False), *station.poll())
-            session.at += gap * site.random.uniform(0.5, 1.5)
-        session.close("fin")
-        at = session.at
+def hijacked_master_opens_every_feeder(site: GridSite, at: float) -> Host:
+    """The real master opens breaker after breaker at every outstation, as in Ukraine in 2015."""
+    feeders = site.count(4, 10)
+    for number, when in enumerate(_moments(site, at, feeders * len(site.outstations), 900, 2 * HOUR)):
+        place, point = divmod(number, feeders)
+        site.command(when, site.master, site.outstations[place], partial(Station.switch, point=point + 1))
     return site.master
 
 
-def breaker_opened_and_closed_in_a_loop(site: GridSite, at: float) -> Host:
-    """Industroyer, 2016: one point is toggled, so that it cannot be restored from afar."""
-    session, station = _master_connects(site, at, site.random.choice(site.outstations))
-    point, pause = site.count(1, 20), site.spread(2, 60)
-    for turn in range(site.count(12, 80)):
-        session.talk(*_operate(station, point, close=turn % 2 == 1), pause=pause)
-    session.close("fin")
+def master_restarts_outstations(site: GridSite, at: float) -> Host:
+    """The master tells outstations to restart, which it never does otherwise (T0816)."""
+    targets = _some(site, site.outstations, 1, 4) * site.count(1, 4)
+    for when, outstation in _paced(site, at, targets, 900, 5 * HOUR):
+        site.command(when, site.master, outstation, Station.restart)
     return site.master
 
 
-def set_points_falsified(site: GridSite, at: float) -> Host:
-    """FrostyGoop: no breaker moves, but a few values are overwritten, and again when they are put right."""
-    outstations = _some(site, site.outstations, 1, 3)
-    points = site.random.sample(range(100, 400), site.count(2, 6))
-    for moment in _moments(site, at, site.spread(300, 2400), site.count(2, 6)):
-        for place, outstation in enumerate(outstations):
-            session, station = _master_connects(site, moment + 30 * place, outstation)
-            for point in points:
-                session.talk(*_set_point(station, point, site.random.choice((0, 32767))), pause=1)
-            session.talk(*station.poll(points[0]))
-            session.close("fin")
+def master_moves_set_points(site: GridSite, at: float) -> Host:
+    """The master walks a set point away from its safe value, a step at a time (T0836)."""
+    outstation, point = site.random.choice(site.outstations), site.count(1, 40)
+    for step, when in enumerate(_moments(site, at, site.count(3, 15), 1200, 6 * HOUR)):
+        site.command(when, site.master, outstation, partial(_set_point, point=point, value=230 + 4 * step))
     return site.master
 
 
-def outstations_silenced(site: GridSite, at: float) -> Host:
-    """The control room is blinded first: stations are told to report nothing more."""
-    for outstation in _some(site, site.outstations, 2, 5):
-        site.command(at, site.master, outstation, _stop_reporting)
-        at += site.spread(5, 300)
-    return site.master
+def office_host_maps_points(site: GridSite, at: float) -> Host:
+    """A host with no part in control reads what each outstation holds, much as Havex did (T0861)."""
+    spy, pages = _office_host(site), site.count(2, 10)
+    for when, outstation in _paced(site, at, _some(site, site.outstations, 2, 8), 600, 5 * HOUR):
+        station = Station(site.control_protocol)
+        turns = station.start() + [turn for page in range(pages) for turn in station.poll(100 * page, 100)]
+        site.talk(when, spy, outstation, station.port, *turns, pause=4)
+    return spy
 
 
-def firmware_through_the_web_page(site: GridSite, at: float) -> Host:
-    """Ukraine, 2015: field devices get a bad image by their own maintenance page."""
-    owned, image = _office_computer(site), site.count(150_000, 1_500_000)
-    request = (
-        "POST /cgi-bin/upgrade HTTP/1.1\r\nHost: rtu\r\nContent-Type: application/octet-stream\r\n"
-        f"Content-Length: {image}\r\n\r\n"
-    )
-    for outstation in _some(site, site.outstations, 1, 4):
-        session = Session(site, at, owned, outstation, _HTTP).open()
-        session.say(CLIENT, request.encode())
-        session.say(CLIENT, image)
-        session.say(SERVER, b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", pause=site.spread(2, 30))
-        session.close("reset")
-        at = session.at + site.spread(30, 600)
-    return owned
+# Misuse of the metering protocol
 
 
-def customers_cut_off_slowly(site: GridSite, at: float) -> Host:
-    """The head-end disconnects many times a day's share of meters, over hours so as to make no wave."""
-    meters = _some(site, site.meters, 8, 30)
-    gap = site.random.uniform(1.5, 5) * HOUR / len(meters)
-    disconnect = dlms.action(dlms.BREAKER, _DLMS_DISCONNECT), dlms.DONE
-    for moment, meter in zip(_moments(site, at, gap, len(meters)), meters, strict=True):
-        site.visit(moment, site.head_end, meter, *disconnect, called_in=site.meters_call_in)
+def head_end_disconnects_customers(site: GridSite, at: float) -> Host:
+    """The head end cuts off many customers, minutes apart."""
+    for when, meter in _paced(site, at, _some(site, site.meters, 6, 40), HOUR, 6 * HOUR):
+        _head_end_visit(site, when, meter, dlms.action(dlms.BREAKER, DISCONNECT), dlms.DONE)
     return site.head_end
 
 
-def utility_locked_out_of_its_meters(site: GridSite, at: float) -> Host:
-    """Keys and passwords are replaced with ones that only the intruder knows, for a ransom."""
-    for meter in _some(site, site.meters, 3, 15):
-        new_key = dlms.action(dlms.SECURITY, _DLMS_TRANSFER_KEY, site.random.randbytes(24))
-        new_secret = dlms.action(dlms.ASSOCIATION, _DLMS_CHANGE_SECRET, site.random.randbytes(16))
-        changes = new_key, dlms.DONE, new_secret, dlms.DONE
-        site.visit(at, site.head_end, meter, *changes, called_in=site.meters_call_in)
-        at += site.spread(20, 900)
+def head_end_pushes_firmware(site: GridSite, at: float) -> Host:
+    """The head end loads and activates an image on a few meters (T0857)."""
+    image = _image_transfer(site, site.count(40, 300))
+    for when, meter in _paced(site, at, _some(site, site.meters, 1, 5), 1800, 5 * HOUR):
+        _head_end_visit(site, when, meter, *image)
     return site.head_end
 
 
-def insider_changes_tariffs(site: GridSite, at: float) -> Host:
-    """An employee with the meters' credentials does paid favours from a desk, past the head-end."""
-    insider = _office_computer(site)
-    for meter in _some(site, site.meters, 1, 3):
-        changes = [dlms.get(), dlms.READING]
-        for target in site.random.sample((dlms.CALENDAR, dlms.LIMITER, dlms.ENERGY), site.count(1, 3)):
-            changes += [dlms.write(target), dlms.WRITTEN]
-        site.visit(at, insider, meter, *changes)
-        at += site.spread(120, 2 * HOUR)
-    return insider
+def laptop_rewrites_tariffs(site: GridSite, at: float) -> Host:
+    """A new host with stolen keys changes meters' tariffs and limits, as insiders have for a fee."""
+    laptop = _plugged_in(site, at)
+    for when, meter in _paced(site, at + 60, _some(site, site.meters, 1, 5), 600, 4 * HOUR):
+        tariff = dlms.write(dlms.CALENDAR, bytes(site.count(20, 100))), dlms.WRITTEN
+        limit = dlms.write(dlms.LIMITER), dlms.WRITTEN
+        site.visit(when, laptop, meter, dlms.get(dlms.CALENDAR), dlms.READING, *tariff, *limit)
+    return laptop
 
 
-def tunnel_through_the_name_server(site: GridSite, at: float) -> Host:
-    """Data leaves in names that the site's own resolver passes on, so the host never calls out."""
-    owned = site.random.choice((site.concentrator, site.head_end, _office_computer(site)))
-    domain, labels = b"cdn%d" % site.random.randrange(1000), site.random.randint(1, 3)
-    for moment in _moments(site, at, site.spread(2, 25), site.count(150, 700)):
-        site.ask(moment, owned, site.server, _DNS, *_dns_text_lookup(site, domain, labels))
-    return owned
+def meter_passwords_sprayed(site: GridSite, at: float) -> Host:
+    """One or two default secrets are tried on each of several meters, over hours (T0812)."""
+    guesser = site.concentrator if site.chance(0.5) else _plugged_in(site, at)
+    targets = _some(site, site.meters, 5, 20) * site.count(1, 2)
+    for when, meter in _paced(site, at + 10, targets, 2 * HOUR, 7 * HOUR):
+        link = dlms.Link(site.random, *site.dlms_security)
+        site.talk(when, guesser, meter, DLMS_PORT, *link.associate(accepted=False))
+    return guesser
 
 
-def tunnel_in_pings(site: GridSite, at: float) -> Host:
-    """A firewall that lets pings out carries a shell: the replies are not the size of the requests."""
-    owned = site.random.choice((site.concentrator, site.master, *site.outstations))
-    relay = site.outsider()
-    for moment in _moments(site, at, site.spread(2, 40), site.count(60, 400)):
-        site.icmp(moment, owned, relay, _ECHO_REQUEST, payload=site.count(60, 1200))
-        site.icmp(moment + 2 * site.delay(), relay, owned, _ECHO_REPLY, payload=site.count(20, 300))
-    return owned
+# Lateral movement
 
 
-def outstation_impersonated(site: GridSite, at: float) -> Host:
-    """A host keeps claiming an outstation's address and the master's, to sit between the two."""
-    owned = site.random.choice((site.host(), _office_computer(site), site.random.choice(site.meters)))
-    victims = site.random.choice(site.outstations), site.master
-    true_hardware = {victim: site.hardware_of(victim) for victim in victims}
-    site.claim(at, owned)
-    site.hardware.update(dict.fromkeys(victims, site.hardware_of(owned)))
-    for moment in _moments(site, at + 5, site.spread(5, 30), site.count(20, 200)):
-        for victim in victims:
-            site.claim(moment, victim)
-    site.hardware.update(true_hardware)
-    return owned
+def slow_service_survey(site: GridSite, at: float) -> Host:
+    """A known host tries a port every few minutes, in search of ways in (T0846)."""
+    scout = _office_host(site)
+    ports = site.random.sample((SSH_PORT, TELNET_PORT, HTTP_PORT, SMB_PORT, *CONTROL_PORTS.values()), 3)
+    hosts = _some(site, [site.master, site.head_end, *site.outstations, *site.meters], 4, 14)
+    for number, (when, host) in enumerate(_paced(site, at, hosts * len(ports), 2 * HOUR, 7 * HOUR)):
+        session = Session(site, when, scout, host, ports[number // len(hosts)])
+        if host in site.outstations and session.ports[SERVER] == CONTROL_PORTS[site.control_protocol]:
+            session.open().close("reset")
+        elif site.chance(0.7):
+            session.refuse()
+        else:
+            session.knock(2)
+    return scout
 
 
-def windows_tools_reach_the_control_room(site: GridSite, at: float) -> Host:
-    """Living off the land: a stolen account copies a file to a control server, and runs it there."""
-    owned = _office_computer(site)
-    for target in _some(site, [site.master, site.head_end], 1, 2):
-        site.talk(at, owned, target, _SMB, 180, 250, 1900, 300, site.count(40_000, 600_000), 120)
-        site.talk(at + site.spread(20, 90), owned, target, _RPC, 160, 110, 170, 150)
-        shell = [site.count(100, 6000) for _ in range(2 * site.count(10, 80))]
-        site.talk(at + 120, owned, target, site.random.choice((_WINRM, _REMOTE_DESKTOP)), *shell, pause=6)
-        at += site.spread(600, 2 * HOUR)
-    return owned
+def concentrator_as_stepping_stone(site: GridSite, at: float) -> Host:
+    """The concentrator logs in to control hosts with credentials found on it (T0859, T0886)."""
+    targets = _some(site, [site.master, site.head_end, *site.outstations], 1, 4)
+    for when, host in _paced(site, at, targets, 900, 5 * HOUR):
+        site.log_in(when, site.concentrator, host, site.count(5, 60))
+    return site.concentrator
 
 
-def master_fetches_tools(site: GridSite, at: float) -> Host:
-    """Living off the land: a program that ships with Windows downloads the next stage, once."""
-    host, size = site.outsider(), site.count(40_000, 2_000_000)
-    session = Session(site, at, site.master, host, site.random.choice((_HTTP, 8080))).open()
-    session.talk(
-        b"GET /update.exe HTTP/1.1\r\nHost: files.example\r\nUser-Agent: CertUtil URL Agent\r\n\r\n",
-        b"HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nContent-Length: %d\r\n\r\n" % size,
-    )
-    session.say(SERVER, size)
+def remote_desktop_from_outside(site: GridSite, at: float) -> Host:
+    """An outsider works on the master's screen, as was reported at Oldsmar (T0822)."""
+    outsider = site.outsider()
+    for when in _moments(site, at, site.count(1, 3), 2 * HOUR, 6 * HOUR):
+        sizes = [(site.count(40, 200), site.count(200, 12_000)) for _ in range(site.count(30, 200))]
+        site.talk(when, outsider, site.master, RDP_PORT, *(size for pair in sizes for size in pair), pause=3)
+    return outsider
+
+
+def tool_copied_over_file_shares(site: GridSite, at: float) -> Host:
+    """An office host copies a program to the control servers and starts it, as PsExec does (T0867)."""
+    source, tool = _office_host(site), site.count(60_000, 900_000)
+    for when, host in _paced(site, at, _some(site, [site.master, site.head_end], 1, 2), 300, 3 * HOUR):
+        site.talk(when, source, host, SMB_PORT, 180, 250, 600, 300, tool, 84, *[220, 160] * site.count(3, 12))
+    return source
+
+
+def outstations_reflashed(site: GridSite, at: float) -> Host:
+    """The administrator's host uploads an image to outstations, which it never logs in to (T0857)."""
+    image = site.count(150_000, 2_000_000)
+    for when, outstation in _paced(site, at, _some(site, site.outstations, 1, 4), 900, 4 * HOUR):
+        site.log_in(when, site.admin, outstation, site.count(2, 8), upload=image)
+    return site.admin
+
+
+# Command and control
+
+
+def master_beacons(site: GridSite, at: float) -> Host:
+    """An implant on the master or head end asks an outside host for orders at intervals (T0869)."""
+    victim, handler = site.random.choice((site.master, site.head_end)), site.outsider()
+    period, request = site.spread(120, 1800), site.count(250, 900)
+    for number in range(int(site.random.uniform(3, 7) * HOUR / period)):
+        orders = site.count(1000, 20_000) if site.chance(0.1) else 180
+        when = at + period * (number + site.random.uniform(0, 0.2))
+        site.talk(when, victim, handler, HTTPS_PORT, request, orders)
+    return victim
+
+
+def concentrator_reverse_shell(site: GridSite, at: float) -> Host:
+    """The concentrator holds a connection to an outsider, who types while it answers."""
+    port = site.random.choice((HTTPS_PORT, OTHER_HTTPS_PORT, SHELL_PORT))
+    session = Session(site, at, site.concentrator, site.outsider(), port).open()
+    for when in _moments(site, at + 5, site.count(15, 120), 1200, 6 * HOUR):
+        session.at = max(session.at, when)
+        session.say(SERVER, site.count(30, 140))
+        session.say(CLIENT, site.count(60, 6000))
     session.close("fin")
-    return site.master
+    return site.concentrator
 
 
-def broker_overheard_and_misused(site: GridSite, at: float) -> Host:
-    """A tampered field device subscribes to every topic, and later publishes commands for others."""
-    owned = site.random.choice(site.sensors or site.meters)
-    client, broker = mqtt.Link(f"sensor-{owned[-1]}"), mqtt.Link()
-    session = Session(site, at, owned, site.server, mqtt.PORT).open()
-    session.talk(*client.connect(), *client.subscribe("#", "$SYS/#"))
-    for _ in range(site.count(10, 100)):
-        overheard, _no_answer = broker.publish("$SYS/broker/uptime", b"86400 seconds", qos=0)
-        session.say(SERVER, overheard, pause=site.random.uniform(10, 50))
+def dns_tunnel(site: GridSite, at: float) -> Host:
+    """A host that uses the site's resolver trades data in long queries and answers, as OilRig did."""
+    victim = site.random.choice([site.concentrator, *site.workstations])
+    for when in _moments(site, at, site.count(80, 600), 2 * HOUR, 7 * HOUR):
+        query = site.random.randrange(130, 250)
+        site.ask(when, victim, site.server, DNS_PORT, query, query + site.count(30, 250))
+    return victim
+
+
+# Theft of data
+
+
+def billing_records_sent_out(site: GridSite, at: float) -> Host:
+    """The head end uploads an archive, in parts, to an outside host (T0882)."""
+    drop, part = site.outsider(), site.count(100_000, 1_000_000)
+    for when in _moments(site, at, site.count(3, 12), HOUR, 7 * HOUR):
+        site.talk(when, site.head_end, drop, HTTPS_PORT, 520, 4000, part, 300)
+    return site.head_end
+
+
+def load_profiles_harvested(site: GridSite, at: float) -> Host:
+    """The head end is used to read the whole history of meter after meter (T0802)."""
+    for when, meter in _paced(site, at, _some(site, site.meters, 6, 30), HOUR, 6 * HOUR):
+        page = bytes.fromhex("c401c1 00") + dlms.tagged(9, site.random.randbytes(site.count(300, 900)))
+        _head_end_visit(site, when, meter, *[dlms.get(LOAD_PROFILE), page] * site.count(10, 50))
+    return site.head_end
+
+
+def broker_eavesdropped(site: GridSite, at: float) -> Host:
+    """A sensor or a new host subscribes to every topic on the server, and stays to listen."""
+    spy = site.random.choice(site.sensors) if site.sensors and site.chance(0.5) else _plugged_in(site, at)
+    link, broker = mqtt.Link(f"sensor-{spy[-1]}"), mqtt.Link()
+    session = Session(site, at + 5, spy, site.server, mqtt.PORT).open()
+    session.talk(*link.connect(), *link.subscribe("#", "$SYS/#"))
+    for _ in range(site.count(30, 300)):
+        session.at += 55  # within the keep-alive time
         session.talk(*mqtt.PING)
-    for feeder in range(site.count(1, 4)):
-        session.talk(*client.publish(f"feeder/{feeder}/command", b'{"relay": "open"}'), pause=20)
+        topic = "feeder/load" if site.sensors and site.chance(0.2) else "$SYS/broker/uptime"
+        session.say(SERVER, broker.publish(topic, qos=0)[0])
     session.close("fin")
-    return owned
+    return spy
+
+
+# Tampered field devices
+
+
+def meter_worm(site: GridSite, at: float) -> Host:
+    """A meter loads its own image on its neighbours, as IOActive showed could be done."""
+    carrier, *neighbours = _some(site, site.meters, 3, 8)
+    image = _image_transfer(site, site.count(20, 120))
+    for when, meter in _paced(site, at, neighbours, 1800, 6 * HOUR):
+        site.visit(when, carrier, meter, *image)
+    return carrier
+
+
+def meter_probes_back_office(site: GridSite, at: float) -> Host:
+    """A meter's link is used to try the utility's servers, and to log in to the concentrator."""
+    meter = site.random.choice(site.meters)
+    targets = [site.random.choice((site.head_end, site.server)) for _ in range(site.count(2, 8))]
+    for when, host in _paced(site, at, targets, 600, 3 * HOUR):
+        port = site.random.choice((TELNET_PORT, HTTP_PORT, SMB_PORT, DATABASE_PORT))
+        Session(site, when, meter, host, port).refuse()
+    site.log_in(when + site.spread(60, 1800), meter, site.concentrator, site.count(3, 30))
+    return meter
+
+
+def outstation_joins_botnet(site: GridSite, at: float) -> Host:
+    """An outstation fetches a program and then reports to an outside broker, as under IOCONTROL."""
+    victim, handler = site.random.choice(site.outstations), site.outsider()
+    site.talk(at, victim, site.outsider(), HTTP_PORT, 120, site.count(40_000, 400_000))
+    for when in _moments(site, at + 300, site.count(4, 30), 2 * HOUR, 7 * HOUR):
+        site.ask(when, victim, site.server, DNS_PORT, 45, 90)
+        link = mqtt.Link(site.random.randbytes(8).hex())
+        turns = link.connect() + link.subscribe("push") + link.publish("hello", bytes(site.count(50, 400)))
+        site.talk(when + 1, victim, handler, mqtt.PORT, *turns)
+    return victim
+
+
+def implant_takes_outstation_address(site: GridSite, at: float) -> Host:
+    """A planted device keeps claiming an outstation's address, and reads the real one itself (T0830)."""
+    implant, outstation = _plugged_in(site, at), site.random.choice(site.outstations)
+    for number, when in enumerate(_moments(site, at + 20, site.count(20, 120), 1800, 4 * HOUR)):
+        site.claim(when, outstation, site.hardware_of(implant))
+        if number % 10 == 0:
+            site.command(when + 2, implant, outstation, Station.poll)
+    site.claim(when + 60, outstation)  # it puts things back
+    return implant
 
 
 HELD_BACK: dict[str, Intrusion] = {
     intrusion.__name__: intrusion
     for intrusion in (
-        breakers_opened_by_hand,
-        breaker_opened_and_closed_in_a_loop,
-        set_points_falsified,
-        outstations_silenced,
-        firmware_through_the_web_page,
-        customers_cut_off_slowly,
-        utility_locked_out_of_its_meters,
-        insider_changes_tariffs,
-        tunnel_through_the_name_server,
-        tunnel_in_pings,
-        outstation_impersonated,
-        windows_tools_reach_the_control_room,
-        master_fetches_tools,
-        broker_overheard_and_misused,
+        rogue_master_trips_breakers,
+        hijacked_master_opens_every_feeder,
+        master_restarts_outstations,
+        master_moves_set_points,
+        office_host_maps_points,
+        head_end_disconnects_customers,
+        head_end_pushes_firmware,
+        laptop_rewrites_tariffs,
+        meter_passwords_sprayed,
+        slow_service_survey,
+        concentrator_as_stepping_stone,
+        remote_desktop_from_outside,
+        tool_copied_over_file_shares,
+        outstations_reflashed,
+        master_beacons,
+        concentrator_reverse_shell,
+        dns_tunnel,
+        billing_records_sent_out,
+        load_profiles_harvested,
+        broker_eavesdropped,
+        meter_worm,
+        meter_probes_back_office,
+        outstation_joins_botnet,
+        implant_takes_outstation_address,
     )
 }

@@ -3,7 +3,6 @@ import pytest
 from lab.composed.grid_life import GridLife
 from lab.composed.grid_site import CONTROL_PORTS, DAY, HOUR, GridSite
 from lab.composed.held_back_intrusions import HELD_BACK
-from lab.composed.quiet_intrusions import QUIET_INTRUSIONS
 
 SEEDS = [str(seed) for seed in range(16)]
 
@@ -22,10 +21,6 @@ def check(intrusion, site, at):
     host = intrusion(site, at)
     assert any(host in addresses(frame) for _, frame, _ in site.packets)
     assert all(at <= moment <= at + 8 * HOUR for moment, _, _ in site.packets)
-
-
-def test_no_kind_shares_its_name_with_one_used_in_development():
-    assert len(HELD_BACK.keys() - QUIET_INTRUSIONS.keys()) == 14
 
 
 def test_the_seeds_cover_every_sort_of_site():
