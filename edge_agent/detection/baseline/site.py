@@ -75,9 +75,12 @@ class Baseline:
             if self._attacks and pause >= self._learning_ends:
                 self.distrust_attackers()
                 self._attacks.clear()
-            if pause >= self._age.learning_seconds:
+            if pause < self._age.learning_seconds:
+                self.fleet.review(pause, part.clock, is_last=False)
+            else:
                 self._silence.check(pause, part.clock, part.now)
         self._observe(batch, flagged, self._age.seconds)
+        self.fleet.review(self._age.seconds, batch.clock, batch.ends_capture)
 
     def _next_pause(self) -> float:
         """The age at which meters may be overdue, the fleet's model must look, or learning ends."""
@@ -99,7 +102,6 @@ class Baseline:
             self.assets.note(batch.identities)
         self._age_reached = age
         self.judge.tolerate_what_was_told(batch.clock, int(age))
-        self.fleet.review(age, batch.clock, batch.ends_capture)
 
     def _consider(self, news: Rows) -> None:
         if self._age.seconds > self._learning_ends + KEPT_FOR:
