@@ -12,7 +12,6 @@ from sqlalchemy import select
 
 from coordinator.store.tables.fleet import Agent
 from coordinator.store.tables.learning import Release, Round
-from feature_extractor.compiled.jit import ensure_compiled
 from feature_extractor.errors import InputError
 from meterwatch.demo.fleet import LocalFleet
 from meterwatch.demo.traffic import (
@@ -23,6 +22,7 @@ from meterwatch.demo.traffic import (
     write_capture,
     write_newcomers_capture,
 )
+from meterwatch.reading import load_packet_path
 
 _SECONDS_PER_ROUND = 120  # the most that we wait, on a slow machine
 
@@ -39,7 +39,7 @@ def run_demo(port: int, rounds: int | None, exit_when_done: bool) -> None:
         "rollout.shadow_seconds": 1,
     } | ({"rounds.limit": rounds} if rounds else {})
     try:
-        ensure_compiled()  # once, rather than in three agents
+        load_packet_path()  # once, rather than in three agents
         with (
             TemporaryDirectory(prefix="meterwatch-demo-") as folder,
             LocalFleet(Path(folder), settings) as fleet,
