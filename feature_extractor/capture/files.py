@@ -15,7 +15,7 @@ from feature_extractor.compiled.layout import SECOND, allocate
 from feature_extractor.decode.wiring import LINK_TYPES
 from feature_extractor.errors import InputError
 
-_READ_SIZE = 1 << 18  # still in the processor's cache when it is decoded
+_READ_SIZE = 1 << 19  # still in the processor's cache when it is decoded
 _PEEK_SIZE = 1 << 13
 # How far a file is searched for an overlap. For rotated files, which have none, that is read twice.
 _SHARE_SEARCHED, _MOST_SEARCHED = 1 / 16, 1 << 26
