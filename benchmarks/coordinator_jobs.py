@@ -3,7 +3,7 @@
     python -m benchmarks.coordinator_jobs [--postgres] [--sizes 500 5000 50000] [--only backup csv]
 
 A store of size N holds N incidents, N meter events, N assets and 5 N operations, from 240 gateways.
-Each cell is the seconds that the job took, those of CPU without PostgreSQL's, and its process's peak memory.
+Each cell is the seconds that the job took, those of CPU (PostgreSQL's too), and its process's peak memory.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import httpx
 import psutil
-from sqlalchemy import create_engine, delete
+from sqlalchemy import create_engine, delete, func, select
 
 from benchmarks import upkeep_jobs
 from benchmarks.console import PATHS
@@ -164,6 +164,28 @@ def filled_fleet(stack: ExitStack, size: int, postgres: bool) -> LocalFleet:
     return fleet
 
 
+def database_server(fleet: LocalFleet) -> psutil.Process | None:
+    if fleet.database.is_sqlite:
+        return None
+    with fleet.database.read() as connection:
+        return psutil.Process(connection.scalar(select(func.pg_backend_pid()))).parent()
+
+
+def with_servers_share(server: psutil.Process | None, job: Callable[[], Cost]) -> Cost:
+    if server is None:
+        return job()
+
+    def used() -> float:
+        running = 0.0
+        for child in server.children():
+            with suppress(psutil.NoSuchProcess):
+                running += cpu_seconds(child)
+        return running + sum(server.cpu_times()[:4])  # with the children that have ended
+
+    before, cost = used(), job()
+    return cost._replace(cpu_seconds=cost.cpu_seconds + used() - before)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--postgres", action="store_true")
@@ -174,9 +196,11 @@ def main() -> None:
     for size in options.sizes:
         print(f"Timing a store of {size:,}", file=sys.stderr)
         with ExitStack() as stack:
-            for title, job in jobs(filled_fleet(stack, size, options.postgres)):
+            fleet = filled_fleet(stack, size, options.postgres)
+            server = database_server(fleet)
+            for title, job in jobs(fleet):
                 if any(word in title for word in options.only):
-                    costs[title].append(job())
+                    costs[title].append(with_servers_share(server, job))
     print(f"{'':46}", *(f"{size:>23,}" for size in options.sizes))
     for title, row in costs.items():
         print(f"{title:46}", *row)

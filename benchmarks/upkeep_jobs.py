@@ -58,7 +58,9 @@ def migrate(config: CoordinatorConfig) -> Work:
         command.upgrade(scripts, "0002")
         (schema := MetaData()).reflect(first)
         for table in (schema.tables[name] for name in ("agents", "signatures", "incidents", "meter_events")):
-            for rows in present.execute(select(table)).mappings().partitions(BATCH):
+            for rows in (
+                present.execute(select(table).execution_options(yield_per=BATCH)).mappings().partitions()
+            ):
                 first.execute(insert(table), [dict(row) for row in rows])
     yield lambda: Database(url).close()
 

@@ -31,6 +31,10 @@ def test_a_message_arrives_as_it_was_sent():
     assert (opened(SEALED), opened(seal(incidents, "topic", KEY))) == (UPDATE, incidents)
 
 
+def test_openssl_which_earlier_releases_use_signs_alike():
+    assert seal(Renew(), "topic", KEY) == signed(zlib.compress(b'{"kind":"renew"}'))
+
+
 def test_any_changed_or_missing_byte_is_refused():
     for place in range(len(SEALED)):
         for damaged in (SEALED[:place], SEALED[:place] + bytes([SEALED[place] ^ 1]) + SEALED[place + 1 :]):
