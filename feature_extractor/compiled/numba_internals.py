@@ -39,9 +39,8 @@ def defer_linking() -> list[Any]:
     generator: Any = codegen.JITCPUCodegen
     generator._library_class = DeferredLibrary
     generator.set_env = lambda *_: None  # it would write into code that was never loaded
-    types.Record.__repr__ = cache(
-        types.Record.__repr__
-    )  # a tenth of numba's time, for text that is not shown
+    # Putting the large records into words, which nobody sees, took a tenth of numba's time.
+    types.Record.__repr__ = cache(types.Record.__repr__)
     return modules
 
 
@@ -135,7 +134,8 @@ def simplify_slices() -> None:
 def tell_places_apart() -> None:
     """Let LLVM know that writing one field changes no other field, and no array's element.
 
-    Otherwise, after each write, it reads and checks everything again. No kernel sees one place as two types.
+    Otherwise, after each write, it reads and checks everything again. So no kernel may see one place as two
+    types, and no two arguments of an entry may overlap. `defer_linking` passes the notes on to LLVM.
     """
     field_pointer, element_pointer = cgutils.get_record_member, cgutils.get_item_pointer2
 
