@@ -17,6 +17,9 @@ from models.schema import NORMAL, Floats, Schema, filled, octaves
 PART = "novelty"
 HIDDEN_UNITS = 32
 LARGEST_LOGIT = 25  # keeps exponentials finite
+# So many of the network's pieces of a column make one bin. With a bin for each piece, normal rows that were
+# held out of NSL-KDD's training file were too surprising: docs/results.md has the figures.
+PIECES_PER_BIN = 5
 _FEWEST_PIECES = 8
 _ROWS_PER_BLOCK = 2048
 
@@ -26,23 +29,31 @@ class Layout:
     """A hidden unit reads the first columns and predicts the rest, so one matrix holds both layers."""
 
     schema: Schema
+    pieces_per_bin: int
     sizes: NDArray[np.int64]  # each column's bins
     members: Floats  # [bins, columns]: 1 where the bin is the column's
     reads: Floats  # [hidden units, bins]: 1 where the unit reads the bin, and 0 where it predicts it
 
     @classmethod
-    def of(cls, schema: Schema) -> Self:
+    def of(cls, schema: Schema, pieces_per_bin: int = PIECES_PER_BIN) -> Self:
         columns = schema.columns
-        # A number has a bin for zero, one for each piece of its logarithm, and one for what lies above.
-        sizes = np.array([len(c.vocabulary) or 2 + (c.pieces or _FEWEST_PIECES) for c in columns])
+        # A number has a bin for zero, some for its logarithm, and one for what lies above.
+        within = [max(round(c.pieces / pieces_per_bin), 1) if c.pieces else _FEWEST_PIECES for c in columns]
+        sizes = np.array([len(c.vocabulary) or 2 + bins for c, bins in zip(columns, within, strict=True)])
         column_of_bin = np.repeat(np.arange(len(columns)), sizes)
         place = np.argsort([not column.vocabulary for column in columns], kind="stable").argsort()
         # Categories come first, and most units read little more: protocol and service decide the most.
         last_read = (np.linspace(0, 1, HIDDEN_UNITS) ** 1.5 * (len(columns) - 2)).astype(int)
         reads = place[column_of_bin] <= last_read[:, None]
-        return cls(
-            schema, sizes, np.eye(len(columns), dtype=np.float32)[column_of_bin], reads.astype(np.float32)
-        )
+        members = np.eye(len(columns), dtype=np.float32)[column_of_bin]
+        return cls(schema, pieces_per_bin, sizes, members, reads.astype(np.float32))
+
+    @classmethod
+    def of_part(cls, part: Part, schema: Schema) -> Self:
+        pieces_per_bin = part.about.get("pieces_per_bin", 1)  # release 0.2.0 had a bin for each
+        if type(pieces_per_bin) is not int or pieces_per_bin < 1:
+            raise InputError("the second model is damaged")
+        return cls.of(schema, pieces_per_bin)
 
     def one_hot(self, features: Floats) -> Floats:
         features, columns = filled(features), self.schema.columns
@@ -61,13 +72,13 @@ class Layout:
             "hidden_bias": np.zeros(HIDDEN_UNITS, np.float32),
             "output_bias": np.zeros(len(self.members), np.float32),
         }
-        return Part("novelty", {"threshold": None}, weights)
+        return Part("novelty", {"threshold": None, "pieces_per_bin": self.pieces_per_bin}, weights)
 
 
 class Novelty:
     def __init__(self, part: Part, schema: Schema) -> None:
         self._layout, self._weights, self._threshold = (
-            Layout.of(schema),
+            Layout.of_part(part, schema),
             part.weights,
             part.about.get("threshold"),
         )

@@ -1,4 +1,4 @@
-"""Chooses the second model's threshold, from NSL-KDD's training file alone. It takes two minutes.
+"""Chooses the second model's threshold, from NSL-KDD's training file alone. It takes five minutes.
 
     python -m research.novelty_threshold [TRAINING_FILE]
 
@@ -25,14 +25,15 @@ MOST_MISSED, MOST_FLAGGED = 0.25, 0.08
 SHARES = np.array([0.002, 0.003, 0.004, 0.005, 0.006, 0.007, 0.008, 0.01, 0.0125, 0.015, 0.02, 0.03])
 FOLDS = 4
 CLUSTERS = 48
+CLUSTERINGS = 3  # how far the held-out rows lie from the rest depends much on the draw
 FEWEST_ROWS = 8  # of a kind, for its recall to mean anything
 _HOLD_BACK_EVERY = 8
 
 
-def clusters_of(normal: Samples) -> NDArray[np.int64]:
+def clusters_of(normal: Samples, seed: int) -> NDArray[np.int64]:
     """Each row goes with whichever of a few random rows it has the most bins in common with."""
-    bins = Layout.of(normal.schema).one_hot(normal.features)
-    centres = bins[np.random.default_rng(0).choice(len(bins), CLUSTERS, replace=False)]
+    bins = Layout.of(normal.schema, pieces_per_bin=1).one_hot(normal.features)
+    centres = bins[np.random.default_rng(seed).choice(len(bins), CLUSTERS, replace=False)]
     return (bins @ centres.T).argmax(axis=1)
 
 
@@ -53,17 +54,25 @@ def flagged_at_each_share(seen: Samples, unseen: Samples, seed: int) -> NDArray[
     return by_network[:, None] | (novelty.surprise(unseen.features)[:, None] > thresholds)
 
 
-def main(training_file: Path) -> None:
-    rows, names = nsl_kdd.read(training_file), nsl_kdd.attack_names(training_file)
+def found_and_false_alarms(rows: Samples, names: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """At each share: the mean recall of the kinds of attack, and how many of the normal rows are flagged."""
     is_normal, folds = rows.labels == NORMAL, np.zeros(len(rows), np.int64)
-    folds[is_normal], folds[~is_normal] = folds_of(clusters_of(rows[is_normal])), folds_of(names[~is_normal])
+    folds[is_normal] = folds_of(clusters_of(rows[is_normal], seed))
+    folds[~is_normal] = folds_of(names[~is_normal])
     flagged = np.zeros((len(rows), len(SHARES)), bool)
     for fold in range(FOLDS):
-        flagged[folds == fold] = flagged_at_each_share(rows[folds != fold], rows[folds == fold], seed=fold)
+        is_unseen = folds == fold
+        flagged[is_unseen] = flagged_at_each_share(rows[~is_unseen], rows[is_unseen], seed * FOLDS + fold)
 
     kinds, counts = np.unique(names[~is_normal], return_counts=True)
     found = np.mean([flagged[names == kind].mean(axis=0) for kind in kinds[counts >= FEWEST_ROWS]], axis=0)
-    false_alarms = flagged[is_normal].mean(axis=0)
+    return found, flagged[is_normal].mean(axis=0)
+
+
+def main(training_file: Path) -> None:
+    rows, names = nsl_kdd.read(training_file), nsl_kdd.attack_names(training_file)
+    trials = [found_and_false_alarms(rows, names, seed) for seed in range(CLUSTERINGS)]
+    found, false_alarms = np.mean(trials, axis=0)
     print("share  unseen kinds found  unseen normal rows flagged")
     for line in zip(SHARES, found, false_alarms, strict=True):
         print("{:5.2%}  {:18.1%}  {:26.1%}".format(*line))

@@ -15,7 +15,7 @@ from models.training.trainer import Trainer, seed_torch
 
 # Of held-back normal rows. Chosen on kinds of attack and clusters of normal rows that were held out of
 # NSL-KDD's training file: `python -m research.novelty_threshold`.
-FLAGGED_SHARE = 0.008
+FLAGGED_SHARE = 0.006
 _HOLD_BACK_EVERY = 8
 
 
@@ -24,7 +24,7 @@ def fit_novelty(part: Part, samples: Samples, settings: TrainingSettings, seed: 
     normal = np.delete(normal, slice(None, None, _HOLD_BACK_EVERY), axis=0)
     if not len(normal):
         return part
-    layout = Layout.of(samples.schema)
+    layout = Layout.of_part(part, samples.schema)
     reads, members = torch.from_numpy(layout.reads), torch.from_numpy(layout.members)
     weights = nn.ParameterDict({name: torch.tensor(array) for name, array in part.weights.items()})
 
@@ -46,4 +46,5 @@ def with_threshold(part: Part, clients: list[Samples]) -> Part:
     novelty = Novelty(part, clients[0].schema)
     held_back = (rows.features[rows.labels == NORMAL][::_HOLD_BACK_EVERY] for rows in clients)
     proposals = [np.quantile(novelty.surprise(rows), 1 - FLAGGED_SHARE) for rows in held_back if len(rows)]
-    return replace(part, about={"threshold": float(np.median(proposals)) if proposals else None})
+    threshold = float(np.median(proposals)) if proposals else None
+    return replace(part, about={**part.about, "threshold": threshold})
