@@ -18,7 +18,7 @@ from feature_extractor.errors import InputError
 from models.bundle import split_parts
 from models.lessons import Lesson
 from models.normal.model import PART, NormalModel
-from models.normal.wording import usual_kinds
+from models.normal.wording import checks_left_out, usual_kinds
 
 
 class ValidationScores(BaseModel):
@@ -80,6 +80,9 @@ class NormalView(BaseModel):
     usual: list[str] | None = Field(
         description="The kinds of exchange that are usual. Null if it is encrypted"
     )
+    left_out: list[str] = Field(
+        description="The checks that are untried, or that many sites fail with no attack"
+    )
 
 
 class Schedule(BaseModel):
@@ -116,7 +119,11 @@ def normal_of(connection: Connection, version: int) -> NormalView | None:
     if part is None:
         return None
     model = normal_model(connection, version)
-    return NormalView(sites=part["about"]["sites"], usual=usual_kinds(model) if model else None)
+    return NormalView(
+        sites=part["about"]["sites"],
+        usual=usual_kinds(model) if model else None,
+        left_out=checks_left_out(model) if model else [],
+    )
 
 
 def normal_model(connection: Connection, version: int) -> NormalModel | None:

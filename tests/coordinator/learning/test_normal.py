@@ -31,6 +31,7 @@ def test_a_quorum_of_sites_trains_it_and_one_site_makes_nothing_usual(tmp_path, 
         with fleet.database.read() as connection:
             view, changes = normal_of(connection, 2), compare_releases(connection, 1, 2, fleet.config.rollout)
         assert (view.sites, view.usual is None, len(changes.normal_changes)) == (3, encrypted, not encrypted)
+        assert ("rare services" in view.left_out) == (not encrypted)
 
         held_back, kept = run_round(LOGS_IN, LOGS_IN, LOGS_IN)
         assert "would no longer be" in held_back and kept.unusual(LOGS_IN).all()

@@ -40,7 +40,7 @@ def reading_fleet():
 
 
 def test_the_same_command_is_unusual_only_where_the_fleet_does_not_send_it(reading_fleet):
-    switching_fleet = after_rounds([np.concatenate([ROUTINE, SWITCH])] * 8, rounds=1)
+    switching_fleet = after_rounds([np.concatenate([ROUTINE, SWITCH])] * 8, rounds=2)
     assert reading_fleet.unusual(np.concatenate([ROUTINE, SWITCH])).tolist() == [False, False, True]
     assert not switching_fleet.unusual(SWITCH).any()
     assert describe_changes(reading_fleet, switching_fleet) == [
@@ -89,6 +89,9 @@ def test_a_check_is_left_out_only_where_sites_differ(reading_fleet):
     unlike = after_rounds([np.concatenate([ROUTINE, service]) for service in own_services] * 2)
     assert reading_fleet.unusual(tried).all()
     assert unlike.unusual(tried).tolist() == [False] * 3 + [True]
+    assert describe_changes(reading_fleet, unlike)[-1] == (
+        "Now left out: rare services, where servers and workstations connect to servers and workstations"
+    )
 
 
 def test_a_little_more_is_not_reported_where_each_site_has_it_somewhere():
