@@ -143,5 +143,5 @@ JOBS: dict[str, Job] = {
     "one look for waves, changes and silence": watch_fleet,
     "retention, with nothing to delete": retain,
     "retention, a tenth too many": partial(retain, share=0.9),
-    "retention, three days' incidents too old": partial(retain, days_later=373),
+    "retention, 373 days later": partial(retain, days_later=373),
 }

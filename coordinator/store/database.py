@@ -70,7 +70,10 @@ class Database:
         if self.file and not create and not self.file.exists():
             raise InputError(_MISSING)
         if self.is_sqlite:
-            self.engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=60)
+            # The connection that was used last, since the others lose their caches whenever it writes.
+            self.engine = create_engine(
+                url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=60, pool_use_lifo=True
+            )
             event.listen(self.engine, "connect", partial(_prepare_sqlite, "WAL" if is_shared else "DELETE"))
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
