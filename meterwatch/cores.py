@@ -11,8 +11,6 @@ Item = TypeVar("Item")
 
 _MOST_WORKERS = 8  # beyond that, writing the output is the limit
 _SHARE_OF_FREE_MEMORY = 1 / 4  # the rest belongs to the gateway's own work
-# Python's own 5 ms would keep a thread waiting ten times as long as its compiled step takes.
-_SWITCH_SECONDS = 1e-4
 
 
 def spare_memory() -> int:
@@ -34,15 +32,10 @@ def affordable_workers(bytes_each: int) -> int:
     return min(cores, _MOST_WORKERS, 1 + spare_memory() // bytes_each)
 
 
-def take_turns_quickly() -> None:
-    sys.setswitchinterval(_SWITCH_SECONDS)
-
-
 def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
     """The same items, each made in another thread while the one before is in use. None may be None."""
     from concurrent.futures import ThreadPoolExecutor
 
-    take_turns_quickly()
     thread = ThreadPoolExecutor(1)
     try:
         coming = thread.submit(next, items, None)

@@ -23,7 +23,8 @@ from meterwatch.progress import BYTES, progress
 if TYPE_CHECKING:
     from meterwatch.side_by_side import Text, Writer
 
-_LEAST_BYTES_EACH = 16_000_000  # of captures, for another core to gain more than its start costs
+_LEAST_BYTES = 100_000_000  # of captures: at 70 MB, a second core took a sixth more CPU and saved no time
+_LEAST_BYTES_EACH = 16_000_000  # for a sensor of their own, whose tables take time to touch
 _MEMORY_OF_A_WORKER = 80_000_000  # a sensor with full tables, and its batches
 
 
@@ -57,7 +58,7 @@ class Reading:
             return 1
         if asked:
             return asked
-        pays = source.count > 1 and source.size >= 2 * _LEAST_BYTES_EACH
+        pays = source.count > 1 and source.size >= _LEAST_BYTES
         return affordable_workers(_MEMORY_OF_A_WORKER) if pays else 1
 
     def __enter__(self) -> Self:

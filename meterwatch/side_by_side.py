@@ -15,7 +15,7 @@ from feature_extractor.capture.files import CaptureFiles
 from feature_extractor.capture.stoppable import Stopped
 from feature_extractor.records.batch import RecordBatch
 from feature_extractor.sensor import Sensor, Totals
-from meterwatch.cores import spare_memory, take_turns_quickly
+from meterwatch.cores import spare_memory
 
 Text = bytes | memoryview  # whole lines, valid until the next are asked for
 Writer = Callable[[Iterable[RecordBatch]], Iterator[Text]]
@@ -87,7 +87,6 @@ class SideBySide:
         self.totals: list[Totals] = []
 
     def texts(self, write: Writer, helpers: int) -> Generator[Text, None, None]:
-        take_turns_quickly()
         room, at = _room_for_text() // helpers, 0
         parts = {0: self._part(0, write)}
         with ThreadPoolExecutor(helpers + 1) as threads:  # one more, which is about to be taken over from
