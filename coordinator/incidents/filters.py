@@ -7,7 +7,7 @@ from ipaddress import ip_network
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 from sqlalchemy.orm import aliased
 
 from coordinator.fleet.sites import gateways_at
@@ -87,8 +87,10 @@ class Criteria:
 
 
 def _has_figure(number: Any, figure: str) -> ColumnElement[bool]:
+    """Not EXISTS, for which PostgreSQL may first read every incident that has the figure."""
     found = aliased(Figure)
-    return exists().where(found.incident == number, found.figure == figure).correlate_except(found)
+    query = select(found.incident).where(found.incident == number, found.figure == figure)
+    return query.correlate_except(found).scalar_subquery().is_not(None)
 
 
 def within(column: Any, keys: KeyRange) -> ColumnElement[bool]:
