@@ -68,7 +68,8 @@ class LightGateway:
         self._sent = 0
         plain = socket.create_connection((membership.broker_host, membership.broker_port))
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self.socket = identity.broker_tls().wrap_socket(plain, server_hostname=membership.broker_host)
+        tls = identity.broker_tls()
+        self.socket = tls.wrap_socket(plain, server_hostname=membership.broker_host) if tls else plain
         version, clean_session, keepalive = b"\x04", b"\x02", _U16.pack(3600)
         hello = _text("MQTT") + version + clean_session + keepalive + _text(self.name)
         wanted = b"".join(_text(topic) + b"\x01" for topic in (topics.FLEET, topics.down(self.name)))
