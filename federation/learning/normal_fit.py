@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from models.normal.exchanges import CLASSES, Exchanges, classes_of, kinds_of
-from models.normal.model import USUAL_SHARE, NormalModel
+from models.normal.model import LAYOUT, USUAL_SHARE, NormalModel
 from models.normal.shares import AMOUNTS, TRAFFIC_AMOUNTS, Check, Shares, empty_weights, service_buckets
 from models.parts import Part, flattened
 from models.schema import Floats
@@ -30,7 +30,8 @@ def fit_site(exchanges: Exchanges, current: Part | None) -> Floats:
         own |= _fitted_amounts(delivered)
     for name in TRAFFIC_AMOUNTS:
         own[name] = _with_absent_classes(own[name])
-    fleet = NormalModel.from_part(current)
+    # One of an earlier layout has no say on the newer amounts, so no check can be tried against it.
+    fleet = NormalModel.from_part(current) if current and current.about.get("layout") == LAYOUT else None
     if fleet:
         for name in ("kinds", "services", *AMOUNTS):
             is_usual = fleet.shares[name] >= USUAL_SHARE

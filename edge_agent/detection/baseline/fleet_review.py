@@ -78,11 +78,9 @@ class FleetReview:
             return
         self._tables.refresh_roles()
         relations, exchanges = self._tables.rows("relations"), site_exchanges(self._tables, self._age)
-        findings, is_old_news = (
-            self._findings(self.model, exchanges),
-            _is_old_news(relations, exchanges, self._age),
-        )
-        gravest = {slot: Check(check) for check, slot in zip(*findings.nonzero(), strict=True)}
+        is_old_news = _is_old_news(relations, exchanges, self._age)
+        checks, slots = self._findings(self.model, exchanges).nonzero()
+        gravest = dict(zip(slots, map(Check, checks), strict=True))  # the last of each slot stays
         due = (slot for slot in sorted(gravest) if self._has_settled(relations[slot], gravest[slot]))
         for slot in islice(due, _MOST_AT_ONCE):
             relation, exchange = relations[slot], exchanges[slot : slot + 1]

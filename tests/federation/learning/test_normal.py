@@ -10,7 +10,7 @@ from models.normal.exchanges import KINDS, Activity, Party
 from models.normal.model import NormalModel
 from models.normal.shares import empty_weights
 from models.normal.version1 import SHAPES_1
-from models.normal.wording import describe_changes
+from models.normal.wording import checks_left_out, describe_changes
 from models.parts import Part, flattened
 from tests.models.exchanges import exchange
 
@@ -166,3 +166,5 @@ def test_a_model_of_the_first_format_judges_as_it_did():
     hasty_poll = exchange(Party.CONTROLLER, Party.DEVICE, Activity.READ, -3, rhythm=5.1)
     assert not model.unusual(np.concatenate(passed)).any()
     assert model.unusual(np.concatenate([PEER_LOGIN, hasty_poll])).all()
+    retrained = after_rounds([ROUTINE] * 3, rounds=1, part=Part("normal", {"sites": 3}, stored))
+    assert "rare services" in checks_left_out(retrained)
