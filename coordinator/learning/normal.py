@@ -66,5 +66,7 @@ def review_normal(task: Task, part: Part | None, evidence: Evidence) -> Review:
         problem = regression(evidence.current_parts.get(task.name), part)
     shares = [finding.flagged / finding.records for finding in votes if finding.records]
     if not problem and shares and (share := median_high(shares)) > _MOST_NEWLY_UNUSUAL:
-        problem = f"in shadow its model of normal found a further {share:.0%} of a site's exchanges unusual"
+        problem = (
+            f"in shadow its model of normal found a further {share:.0%} of a site's sorts of exchange unusual"
+        )
     return Review(None, problem) if problem else Review(replace(part, about={**part.about, **task.about}))

@@ -18,6 +18,7 @@ from federation.protocol.rounds import Finding, Report
 from models.inference import Classifier, traffic_of
 from models.normal.exchanges import Exchanges
 from models.normal.model import NormalModel
+from models.normal.shares import service_buckets
 from models.parts import Part
 from models.schema import Floats
 
@@ -87,9 +88,9 @@ def finding_on_normal(current: Part | None, candidate: Part, exchanges: Exchange
     unusual = after.unusual(exchanges) if after else np.zeros(len(exchanges), bool)
     if before:
         unusual &= ~before.unusual(exchanges)
-    return Finding(
-        records=len(exchanges), flagged=int(unusual.sum()), problem=regression(current, candidate) or ""
-    )
+    sorts = service_buckets(exchanges)  # a thousand meters that are read alike make one incident
+    problem = regression(current, candidate) or ""
+    return Finding(records=len(np.unique(sorts)), flagged=len(np.unique(sorts[unusual])), problem=problem)
 
 
 class Shadow:

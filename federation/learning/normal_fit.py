@@ -114,4 +114,5 @@ def _note_failures(exchanges: Exchanges, own: Shares, fleet: NormalModel | None)
     failures = NormalModel(others, fleet.sites - 1).failures(exchanges)
     checks, places = failures.nonzero()
     own["fails"][checks, classes_of(exchanges)[places]] = 1
-    own["fails_more"][:] = (failures & fleet.is_telling(exchanges))[Check.MORE].any()
+    is_telling = fleet.is_telling(exchanges)[Check.MORE]  # nowhere, until it has been tried
+    own["fails_more"][:] = failures[Check.MORE, is_telling].any() or not is_telling.any()

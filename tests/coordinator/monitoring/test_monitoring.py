@@ -13,6 +13,7 @@ from coordinator.incidents.mutes import MuteRequest, NewMute, create_mute, list_
 from coordinator.monitoring.gateways import AgentRequest, list_agents
 from coordinator.monitoring.sensor_alerts import SensorMonitor, outage
 from federation.protocol.health import Health
+from runtime.feeds import delivery
 from tests.coordinator.console import sqlite_only
 
 SILENT_AFTER = 760
@@ -134,6 +135,7 @@ def test_gateways_rounds_and_releases_page_through(store, api):
 
 @sqlite_only
 def test_metrics_hold_what_the_example_rules_ask_for(store, running):
+    delivery._line_counts()  # as the first feed does
     store.change_gateway("south", **health(dropped_share=0.5))
     text = running.client("viewer").get("/metrics").text
     families = {family.name: family for family in text_string_to_metric_families(text)}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from edge_agent.learning.shadow import finding_on_normal
 from feature_extractor.errors import InputError
 from federation.learning.normal_fit import fit_site
 from federation.learning.normal_rounds import combine_sites, regression
@@ -40,7 +41,7 @@ def reading_fleet():
 
 
 def test_the_same_command_is_unusual_only_where_the_fleet_does_not_send_it(reading_fleet):
-    switching_fleet = after_rounds([np.concatenate([ROUTINE, SWITCH])] * 8, rounds=2)
+    switching_fleet = after_rounds([np.concatenate([ROUTINE, SWITCH])] * 8)
     assert reading_fleet.unusual(np.concatenate([ROUTINE, SWITCH])).tolist() == [False, False, True]
     assert not switching_fleet.unusual(SWITCH).any()
     assert describe_changes(reading_fleet, switching_fleet) == [
@@ -103,6 +104,7 @@ def test_a_little_more_is_not_reported_where_each_site_has_it_somewhere():
         site["rhythm"][len(ROUTINE) + place] = 2.2
     unlike = after_rounds(sites * 2)
     assert not unlike.unusual(sites[0]).any()
+    assert not after_rounds(sites * 2, rounds=2).unusual(sites[0]).any()
     assert unlike.unusual(upload(size=6)).all()
 
 
@@ -142,6 +144,11 @@ def test_a_candidate_that_forgets_the_fleets_work_is_stopped(reading_fleet):
     assert "2 of the 2 kinds" in regression(reading_fleet.to_part(), other)
     assert "in common" in regression(None, combine_sites(np.zeros((3, len(other.vector())))))
     assert regression(reading_fleet.to_part(), reading_fleet.to_part()) is None
+
+
+def test_in_shadow_many_hosts_that_do_the_same_count_once(reading_fleet):
+    finding = finding_on_normal(None, reading_fleet.to_part(), np.concatenate([ROUTINE, *[SWITCH] * 30]))
+    assert (finding.flagged, finding.records) == (1, 3)
 
 
 def test_a_model_of_another_shape_is_refused():

@@ -27,7 +27,7 @@ from tests.edge_agent.detection.baseline.small_site import (
 def bundle_trained_on(site):
     """As by eight sites like it."""
     part = None
-    for _ in range(2):
+    for _ in range(3):
         part = NormalModel.from_vector(fit_site(site.detector.exchanges(), part), sites=8).to_part()
     return replace(shipped_bundle(), parts={PART: part})
 
