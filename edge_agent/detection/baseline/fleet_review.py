@@ -80,7 +80,7 @@ class FleetReview:
         relations, exchanges = self._tables.rows("relations"), site_exchanges(self._tables, self._age)
         is_old_news = _is_old_news(relations, exchanges, self._age)
         checks, slots = self._findings(self.model, exchanges).nonzero()
-        gravest = dict(zip(slots, map(Check, checks), strict=True))  # the last of each slot stays
+        gravest = dict(zip(slots, map(Check, checks.tolist()), strict=True))  # the last of each slot stays
         due = (slot for slot in sorted(gravest) if self._has_settled(relations[slot], gravest[slot]))
         for slot in islice(due, _MOST_AT_ONCE):
             relation, exchange = relations[slot], exchanges[slot : slot + 1]
