@@ -135,13 +135,17 @@ def measure(fleet: MosquittoFleet, seconds: float, rate: int) -> None:
     print("of their one core: sensor {:.0%}, trainer {:.0%}".format(*shares))
     print("peak memory: sensor {:.0f} MB, trainer {:.0f} MB, together {:.0f} MB".format(*peaks, sum(peaks)))
     print(f"slowest of five yields to a burst: {max(seconds_to_yield(trainer) for _ in range(5)):.2f} s")
+    time.sleep(2)
+    after_bursts = health()
+    in_bursts = after_bursts.packets - last.packets, after_bursts.dropped - last.dropped
+    print("in those bursts, sent as fast as one core can: {:,} read, {:,} dropped".format(*in_bursts))
 
     flood(rate)
     time.sleep(3)
-    dropped = health().dropped
-    print(f"in a flood: {dropped - last.dropped:,} dropped, peak memory {peak_megabytes(agent):.0f} MB")
+    dropped = health().dropped - after_bursts.dropped
+    print(f"in a flood: {dropped:,} dropped, peak memory {peak_megabytes(agent):.0f} MB")
     print(f"resident after it: {memory_by_kind(agent)}")
-    sys.exit(bool(dropped or reached < rate))
+    sys.exit(bool(last.dropped or dropped or reached < rate))
 
 
 def main() -> None:
