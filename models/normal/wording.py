@@ -59,8 +59,8 @@ def describe_changes(current: NormalModel | None, candidate: NormalModel) -> lis
     if current is None:
         return gained
     was_out, is_out = checks_left_out(current), checks_left_out(candidate)
-    taken_up = [f"No longer left out: {phrase}" for phrase in was_out if phrase not in is_out]
-    left_out = [f"Now left out: {phrase}" for phrase in is_out if phrase not in was_out]
+    taken_up = [f"Now judged: {phrase}" for phrase in was_out if phrase not in is_out]
+    left_out = [f"No longer judged: {phrase}" for phrase in is_out if phrase not in was_out]
     return gained + lost + taken_up + left_out
 
 

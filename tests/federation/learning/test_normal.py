@@ -91,7 +91,7 @@ def test_a_check_is_left_out_only_where_sites_differ(reading_fleet):
     assert reading_fleet.unusual(tried).all()
     assert unlike.unusual(tried).tolist() == [False] * 3 + [True]
     assert describe_changes(reading_fleet, unlike)[-1] == (
-        "Now left out: rare services, where servers and workstations connect to servers and workstations"
+        "No longer judged: rare services, where servers and workstations connect to servers and workstations"
     )
 
 
