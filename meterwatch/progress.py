@@ -34,8 +34,8 @@ class Task:
     def advance(self, steps: int = 1) -> None:
         self.done += steps
 
-    def reach(self, done: int, total: int | None = None) -> None:
-        self.done, self.total = done, total or self.total
+    def reach(self, done: int) -> None:
+        self.done = done
 
     def report(self, note: str) -> None:
         """One step, with a result that a log should have however soon it comes."""

@@ -20,6 +20,7 @@ from models.inference import Classifier
 from models.novelty import PART, Layout, Novelty
 from models.samples import Samples
 from models.schema import NORMAL
+from models.training.novelty import HOLD_BACK_EVERY
 
 MOST_MISSED, MOST_FLAGGED = 0.25, 0.08
 SHARES = np.array([0.002, 0.003, 0.004, 0.005, 0.006, 0.007, 0.008, 0.01, 0.0125, 0.015, 0.02, 0.03])
@@ -27,7 +28,6 @@ FOLDS = 4
 CLUSTERS = 48
 CLUSTERINGS = 3  # how far the held-out rows lie from the rest depends much on the draw
 FEWEST_ROWS = 8  # of a kind, for its recall to mean anything
-_HOLD_BACK_EVERY = 8
 
 
 def clusters_of(normal: Samples, seed: int) -> NDArray[np.int64]:
@@ -45,7 +45,7 @@ def folds_of(groups: np.ndarray) -> NDArray[np.int64]:
 
 def flagged_at_each_share(seen: Samples, unseen: Samples, seed: int) -> NDArray[np.bool_]:
     """[unseen rows, shares]: whether the network or the second model flags it."""
-    is_held_back = (seen.labels == NORMAL) & (np.arange(len(seen)) % _HOLD_BACK_EVERY == 0)
+    is_held_back = (seen.labels == NORMAL) & (np.arange(len(seen)) % HOLD_BACK_EVERY == 0)
     scenario = make_scenario(split="official", seed=seed)
     bundle = simulate(scenario, seen[~is_held_back], seen[is_held_back]).bundle
     novelty = Novelty(bundle.parts[PART], bundle.schema)

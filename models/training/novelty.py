@@ -16,12 +16,12 @@ from models.training.trainer import Trainer, seed_torch
 # Of held-back normal rows. Chosen on kinds of attack and clusters of normal rows that were held out of
 # NSL-KDD's training file: `python -m research.novelty_threshold`.
 FLAGGED_SHARE = 0.006
-_HOLD_BACK_EVERY = 8
+HOLD_BACK_EVERY = 8
 
 
 def fit_novelty(part: Part, samples: Samples, settings: TrainingSettings, seed: int) -> Part:
     normal = samples.features[samples.labels == NORMAL]
-    normal = np.delete(normal, slice(None, None, _HOLD_BACK_EVERY), axis=0)
+    normal = np.delete(normal, slice(None, None, HOLD_BACK_EVERY), axis=0)
     if not len(normal):
         return part
     layout = Layout.of_part(part, samples.schema)
@@ -44,7 +44,7 @@ def fit_novelty(part: Part, samples: Samples, settings: TrainingSettings, seed: 
 def with_threshold(part: Part, clients: list[Samples]) -> Part:
     """Each client proposes one from the normal rows that it held back, and the median holds."""
     novelty = Novelty(part, clients[0].schema)
-    held_back = (rows.features[rows.labels == NORMAL][::_HOLD_BACK_EVERY] for rows in clients)
+    held_back = (rows.features[rows.labels == NORMAL][::HOLD_BACK_EVERY] for rows in clients)
     proposals = [np.quantile(novelty.surprise(rows), 1 - FLAGGED_SHARE) for rows in held_back if len(rows)]
     threshold = float(np.median(proposals)) if proposals else None
     return replace(part, about={**part.about, "threshold": threshold})

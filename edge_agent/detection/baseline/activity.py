@@ -14,7 +14,7 @@ _MOST_RELATIONS = 96  # that a verdict can reach. A sweep of a whole role takes 
 _MOST_SLICES = 60
 # Chosen on the lab's sites: an update check is one call, or three with its retries.
 _MANY_CALLS, _MANY_USES, _MUCH_SENT = 4, 20, 1_000_000
-_MANY_ATTEMPTS = 5  # hosts and ports. An engineer tries two or three.
+MANY_ATTEMPTS = 5  # hosts and ports. An engineer tries two or three.
 
 
 class Activity:
@@ -93,7 +93,7 @@ class Activity:
                 return repeats or amounts["src_bytes"] >= _MUCH_SENT
             case Trigger.SPREADS:  # datagrams need no answer to be a channel
                 sends_data = amounts["src_bytes"] > 0 and not is_icmp(self.first.protocol)
-                return len(self.relations) >= _MANY_ATTEMPTS or (sends_data and repeats)
+                return len(self.relations) >= MANY_ATTEMPTS or (sends_data and repeats)
             case Trigger.OUTPACES:
                 return self.load.exceeds(self.concern.limit)
         return False

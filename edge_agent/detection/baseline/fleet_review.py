@@ -16,7 +16,7 @@ from edge_agent.detection.baseline.site_exchanges import SETTLING_SECONDS, site_
 from edge_agent.detection.baseline.site_tables import Mask, Rows, SiteTables, set_standing
 from edge_agent.detection.baseline.stories import Stories
 from edge_agent.detection.baseline.story import STORY_SECONDS
-from edge_agent.detection.grouping import fingerprints, mixed
+from edge_agent.detection.grouping import fingerprints, is_among, mixed
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.decode.packet import TCP
 from feature_extractor.relations.tables import WINDOW, Standing
@@ -48,7 +48,7 @@ def _is_old_news(relations: Rows, exchanges: Exchanges, age: int) -> Mask:
     """
     clients = np.where(is_serious(exchanges), fingerprints(relations["terms"]["client"]), 0)
     habits = mixed(mixed(clients, kinds_of(exchanges)), exchanges["service"])
-    was_reported = np.isin(relations["standing"], (Standing.TOLERATED, Standing.ACCEPTED))
+    was_reported = is_among(relations["standing"], (Standing.TOLERATED, Standing.ACCEPTED))
     return np.isin(habits, habits[was_reported & (age - relations["first_age"] > STORY_SECONDS)])
 
 
@@ -62,7 +62,7 @@ class FleetReview:
         """To train on. What was reported is left out, unless it was judged harmless."""
         self._tables.refresh_roles()
         relations = self._tables.rows("relations")
-        is_trusted = np.isin(relations["standing"], _TRUSTED) & (relations["terms"]["claim"] == 0)
+        is_trusted = is_among(relations["standing"], _TRUSTED) & (relations["terms"]["claim"] == 0)
         return site_exchanges(self._tables, self._age)[is_trusted]
 
     def next_pause(self, age: float) -> float:
@@ -101,7 +101,7 @@ class FleetReview:
         for its amounts. The outline's negative marks one that the operator's settings allow.
         """
         relations, outlines = self._tables.rows("relations"), _outlines(exchanges)
-        is_open = np.isin(relations["standing"], _OPEN_TO_DOUBT) & (relations["terms"]["claim"] == 0)
+        is_open = is_among(relations["standing"], _OPEN_TO_DOUBT) & (relations["terms"]["claim"] == 0)
         is_open &= relations["vetted"] != -outlines
         failures, has_passed = model.failures(exchanges) & is_open, relations["vetted"] == outlines
         passes = is_open & ~has_passed & ~failures[_OF_OUTLINE].any(axis=0)

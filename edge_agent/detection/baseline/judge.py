@@ -24,6 +24,7 @@ from edge_agent.detection.baseline.version1 import Inheritance
 from edge_agent.detection.site_age import DAY, HOUR
 from feature_extractor.compiled.layout import SECOND
 from feature_extractor.relations.tables import MOST_WORTH, Claim, Role, Standing
+from models.normal.exchanges import is_group
 from runtime.detection_settings import DetectionSettings
 
 _MOST_JUDGEMENTS_KEPT = 4096
@@ -143,8 +144,7 @@ class Judge:
     def _trust(self, relation: Any, standing: Standing, age: int, usual: Load | None = None) -> None:
         """One that resembles others is held to their rate from the start. Any other learns its own."""
         set_standing(relation, standing)
-        is_group = relation["terms"]["client_group"] or relation["terms"]["server_group"]
-        if is_group or not (usual and usual.uses):
+        if is_group(relation["terms"]) or not (usual and usual.uses):
             relation["learns_until"] = age + DAY
 
     def _judgement(self, news: News, is_new_host: bool, is_learning: bool) -> Judgement:

@@ -30,7 +30,7 @@ _VENDORS_OWN = AppProtocol.MODBUS, Action.OTHER
 _NTP_PORT = 123
 
 # Chosen on the lab's sites. Two servers show a client's job, and three clients that a service is for all.
-_SEVERAL_SERVERS, _SEVERAL_CLIENTS = 2, 3
+SEVERAL_SERVERS, SEVERAL_CLIENTS = 2, 3
 _AT_HOME_OUTSIDE = 8  # outside addresses and ports: such a host browses, or has many cloud services
 _DYNAMIC_SERVICES = 4  # unnamed ports between one pair: they are negotiated, as by FTP or DCOM
 # What a host may do beside those that it resembles: four times their peak, and these at least.
@@ -107,7 +107,7 @@ class NewRelation:
         changes = in_protocol.compress(is_among(in_protocol["terms"]["action"], GRAVE_ACTIONS))
         same = changes.compress(is_among(changes["terms"]["action"], alike))
         # A day shows only some of the devices that a master switches, so those that it polls count alike.
-        needed = 1 if len(known.dealings) else _SEVERAL_SERVERS
+        needed = 1 if len(known.dealings) else SEVERAL_SERVERS
         of_pair = known.of_pair["terms"]
         has_done_so_there = is_among(
             of_pair["action"][of_pair["app_protocol"] == news.terms.app_protocol], alike
@@ -142,9 +142,9 @@ class NewRelation:
         news, known = self._news, self._known
         visitors = known.by_like_clients(known.servers_own)
         is_sensitive = news.purpose == Purpose.LOGIN or news.purpose in _GRID
-        if count_hosts(visitors) >= (_SEVERAL_CLIENTS if is_sensitive else 1):
+        if count_hosts(visitors) >= (SEVERAL_CLIENTS if is_sensitive else 1):
             return _like(visitors)
-        is_regular = len(known.at_like_servers(known.clients_own)) >= _SEVERAL_SERVERS
+        is_regular = len(known.at_like_servers(known.clients_own)) >= SEVERAL_SERVERS
         if is_regular or news.server_role == Role.OUTSIDE:
             return _like(known.clients_own)
         if self._is_attempt:  # the internet knocks all day
@@ -199,7 +199,7 @@ class NewRelation:
         if may_be_installed and news.purpose != Purpose.LOGIN and not is_device(news.client_role):
             return own if count_hosts(own) else None
         own = self._known.at_like_servers(own)
-        needed = 1 if news.server_role == Role.METER and news.purpose in _GRID else _SEVERAL_SERVERS
+        needed = 1 if news.server_role == Role.METER and news.purpose in _GRID else SEVERAL_SERVERS
         return own if count_hosts(own) >= needed else None
 
     def _as_one_more_client(self) -> Rows | None:
@@ -209,12 +209,12 @@ class NewRelation:
         is_harmless = not commands and news.purpose != Purpose.LOGIN
         follows_its_role = self._came_late or is_device(news.client_role)
         needed = (
-            1 if is_harmless and follows_its_role and not is_device(news.server_role) else _SEVERAL_CLIENTS
+            1 if is_harmless and follows_its_role and not is_device(news.server_role) else SEVERAL_CLIENTS
         )
         fellows = known.by_like_clients(known.servers_own)
         if count_hosts(fellows) >= needed:
             return fellows
-        is_open_to_all = is_harmless and count_hosts(known.servers_own) >= _SEVERAL_CLIENTS
+        is_open_to_all = is_harmless and count_hosts(known.servers_own) >= SEVERAL_CLIENTS
         return known.servers_own if self._came_late and is_open_to_all else None
 
     def _as_one_more_port(self) -> Rows | None:

@@ -9,6 +9,7 @@ from edge_agent.detection.baseline.site_tables import Mask, Rows, SiteTables
 from edge_agent.detection.grouping import where
 from feature_extractor.relations.site import GROUP_SIZE
 from feature_extractor.relations.tables import Purpose, Role, Standing
+from models.normal.exchanges import is_group
 
 # A verdict accepts one relation. Only this many verdicts on like relations speak for others too.
 _VERDICTS_TO_GENERALISE = 3
@@ -18,20 +19,23 @@ _IS_TRUSTED = np.isin(list(Standing), (Standing.LEARNED, Standing.ACCEPTED, Stan
 _IS_TRUSTED_OR_TOLERATED = _IS_TRUSTED | np.equal(list(Standing), Standing.TOLERATED)
 
 
+def pairs_in(relations: Rows) -> Rows:
+    """How many pairs of hosts each stands for, at least."""
+    return np.where(is_group(relations["terms"]), GROUP_SIZE, 1)
+
+
 def count_hosts(relations: Rows) -> int:
     """How many hosts they stand for, where each is with another."""
     if not len(relations):
         return 0
-    terms, is_accepted = relations["terms"], relations["standing"] == Standing.ACCEPTED.value
-    hosts = np.where(terms["client_group"] | terms["server_group"], GROUP_SIZE, 1)
+    hosts, is_accepted = pairs_in(relations), relations["standing"] == Standing.ACCEPTED.value
     accepted = int(hosts[is_accepted].sum())
     return int(hosts[~is_accepted].sum()) + (accepted if accepted >= _VERDICTS_TO_GENERALISE else 0)
 
 
 def peak_of(relations: Rows) -> Load:
     """The highest of any single pair."""
-    terms = relations["terms"]
-    peaks = relations["peak"][(terms["client_group"] | terms["server_group"]) == 0]
+    peaks = relations["peak"][~is_group(relations["terms"])]
     return Load(float(peaks["uses"].max(initial=0)), float(peaks["bytes"].max(initial=0)))
 
 

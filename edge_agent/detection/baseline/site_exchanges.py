@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from edge_agent.detection.baseline.activity import MANY_ATTEMPTS
+from edge_agent.detection.baseline.new_relations import SEVERAL_CLIENTS, SEVERAL_SERVERS
+from edge_agent.detection.baseline.precedents import pairs_in
 from edge_agent.detection.baseline.site_tables import Mask, Rows, SiteTables
 from edge_agent.detection.grouping import fingerprints, mixed
 from edge_agent.detection.site_age import DAY
-from feature_extractor.relations.site import GROUP_SIZE
 from feature_extractor.relations.tables import Purpose, Role
 from models.normal.exchanges import (
     Activity,
@@ -15,7 +17,6 @@ from models.normal.exchanges import (
     days_of,
     exchanges_of,
     is_change,
-    is_group,
     is_ping,
     level_of,
 )
@@ -23,10 +24,7 @@ from models.normal.exchanges import (
 SETTLING_SECONDS = 65 * 60  # until its first hourly poll, a meter looks like any computer
 _POLLING_SECONDS = 20 * 60  # longer than a look around takes
 _RETIRED_SECONDS = 2 * DAY  # some meters are read only daily
-# As for the baseline: two servers show a client's job, three clients that a service is for all, and an
-# engineer tries two or three hosts.
-_SEVERAL_SERVERS, _SEVERAL_CLIENTS, _MANY_ATTEMPTS = 2, 3, 5
-_MANY_METERS = 2 * _SEVERAL_CLIENTS
+_MANY_METERS = 2 * SEVERAL_CLIENTS
 
 
 def site_exchanges(tables: SiteTables, age: int) -> Exchanges:
@@ -48,7 +46,7 @@ def site_exchanges(tables: SiteTables, age: int) -> Exchanges:
     exchanges["is_lone_meter"] &= ~exchanges["is_routine"]
     is_attempt = is_talk & (is_ping(exchanges) | ~exchanges["is_delivered"])
     is_attempt &= ~(exchanges["is_routine"] | crosses_edge(exchanges))
-    exchanges["is_search"] = is_attempt & (_totals(clients, is_attempt) >= _MANY_ATTEMPTS)
+    exchanges["is_search"] = is_attempt & (_totals(clients, is_attempt) >= MANY_ATTEMPTS)
     return exchanges
 
 
@@ -56,11 +54,6 @@ def _totals(keys: Rows, amounts: Rows) -> Rows:
     """For each row, the sum over all rows with its key."""
     _, places = np.unique(keys, return_inverse=True)
     return np.bincount(places, amounts)[places]
-
-
-def _hosts(relations: Rows) -> Rows:
-    """How many pairs of hosts each stands for, at least."""
-    return np.where(is_group(relations["terms"]), GROUP_SIZE, 1)
 
 
 def _is_lasting(relations: Rows) -> Mask:
@@ -72,22 +65,21 @@ def _is_rival(relations: Rows, exchanges: Exchanges, clients: Rows, asks_device:
     asks_device = asks_device & (exchanges["client"] == Party.CONTROLLER)
     is_poll = asks_device & (exchanges["activity"] == Activity.READ) & exchanges["is_delivered"]
     is_poll &= _is_lasting(relations) & (age - relations["last_age"] < _RETIRED_SECONDS)
-    polling = _totals(clients, is_poll * _hosts(relations) * (age - relations["first_age"]))
+    polling = _totals(clients, is_poll * pairs_in(relations) * (age - relations["first_age"]))
     return asks_device & (polling < polling.max(initial=0))
 
 
 def _daily_changes(relations: Rows, exchanges: Exchanges, clients: Rows) -> Rows:
     """Each counts with its client's other changes of that sort that were last made on the same day."""
-    each = np.maximum(relations["uses"] / days_of(relations), relations["load"]["uses"]) * is_change(
-        exchanges
-    )
+    daily_uses = np.maximum(relations["uses"] / days_of(relations), relations["load"]["uses"])
+    each = daily_uses * is_change(exchanges)
     return _totals(mixed(mixed(clients, exchanges["activity"]), relations["last_age"] // DAY), each)
 
 
 def _is_routine(relations: Rows, exchanges: Exchanges, clients: Rows) -> Mask:
     """Its client keeps doing so with several servers, as a monitor does, or several of its role do."""
-    services, hosts = exchanges["service"], _hosts(relations) * exchanges["is_delivered"]
-    is_job = _totals(mixed(clients, services), hosts * _is_lasting(relations)) >= _SEVERAL_SERVERS
+    services, hosts = exchanges["service"], pairs_in(relations) * exchanges["is_delivered"]
+    is_job = _totals(mixed(clients, services), hosts * _is_lasting(relations)) >= SEVERAL_SERVERS
     offers = fingerprints(relations["terms"]["server"], services)
-    is_shared = _totals(mixed(offers, relations["client_role"]), hosts) >= _SEVERAL_CLIENTS
+    is_shared = _totals(mixed(offers, relations["client_role"]), hosts) >= SEVERAL_CLIENTS
     return is_job | is_shared
